@@ -1,0 +1,1 @@
+"""Everything that measures. It yields outcomes, and knows no store."""

@@ -1,0 +1,126 @@
+"""What a back end provides. Data, verification and timing are the runner's, and the same for all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetbench.kernels.kernel import Tuning
+from fleetbench.kernels.operands import Scalars
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.errors import FleetbenchError, UnsupportedError
+from fleetbench.schemas.result import Code, Telemetry
+
+Bytes = NDArray[np.uint8]
+Enqueue = Callable[[], object]
+"""Puts work on the device's queue, and need not wait for it."""
+
+
+class BusyError(FleetbenchError):
+    """Someone else is using the device."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Seconds of load before the timed window, and in it.
+
+    A power-limited GPU's clock swings with a period of about 1.1 s, and shorter windows catch one
+    part of the swing. Two whole periods, after a second of load, repeat to a few parts in 1,000.
+    """
+
+    warm_s: float = 1.0
+    timed_s: float = 2.2
+
+
+class Implementation(ABC):
+    """Turns one case and its buffers into something to launch."""
+
+    code: Code
+    is_uniform: bool = False
+    """Whether equal rows and columns give equal bits wherever they lie in the output."""
+
+    @abstractmethod
+    def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
+        """One launch on the operands at `addresses`, laid out as `operands_of` says."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Releases what it holds on the device."""
+
+
+class Monitor:
+    """A device's sensors. This one has none."""
+
+    def sample(self) -> Telemetry:
+        """A reading. ECC counts are running totals; `xids` are those since the last reading."""
+        return Telemetry()
+
+    def intruder(self) -> str | None:
+        """Evidence that another process is using the device, if there is any."""
+        return None
+
+
+class Session(ABC):
+    """One open device. All its work goes through one queue, in order."""
+
+    windows = Windows()
+    monitor = Monitor()
+    cache_bytes = 0
+    """The size of the last-level cache, which the runner keeps operands from staying in."""
+
+    @abstractmethod
+    def implement(self, case: Case, tuning: Tuning) -> Implementation:
+        """Raises UnsupportedError, with the reason, if the device lacks the case."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> int:
+        """The address of new memory, aligned to 256 bytes."""
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
+    @abstractmethod
+    def upload(self, address: int, source: Bytes) -> None: ...
+
+    @abstractmethod
+    def download(self, address: int, target: Bytes) -> None: ...
+
+    @abstractmethod
+    def fill(self, address: int, nbytes: int, byte: int) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def mark(self) -> Any:
+        """Queues an event."""
+
+    @abstractmethod
+    def seconds_between(self, start: Any, end: Any) -> float:
+        """Waits for `end`, and gives the device's time between the two events."""
+
+    def bind_audit(
+        self, output: int, verified: int, count: int, nbytes: int, poison: int
+    ) -> Enqueue:
+        """Work that adds the number of differing 16-byte chunks to the 64-bit counter at `count`,
+        and then fills `output` with `poison`. Only a burn needs it."""
+        raise UnsupportedError("this back end cannot check a burn's products on the device")
+
+    def foresee(self, cases: Sequence[Case], tuning: Tuning) -> None:  # noqa: B027 (optional)
+        """Hears which cases are to come, so that it may compile ahead."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Releases the device."""
+
+
+class Backend(ABC):
+    @abstractmethod
+    def discover(self) -> list[Device]:
+        """Its devices on this machine, faulty ones too, found without creating a context."""
+
+    @abstractmethod
+    def open(self, device: Device) -> Session:
+        """Raises BusyError if the device is in use."""

@@ -1,0 +1,203 @@
+"""NVIDIA's own GEMM, as a second implementation. Names and numbers follow cublasLt.h."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Mapping
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from fleetbench.agent.backends.base import Enqueue, Implementation, Session
+from fleetbench.kernels.operands import Operand, Scalars, operands_of
+from fleetbench.schemas.case import Case, Op, Pipe
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.errors import RunError, UnsupportedError, describe
+from fleetbench.schemas.result import Code
+
+_DATA_TYPES = {
+    DType.FP32: 0,
+    DType.TF32: 0,
+    DType.FP64: 1,
+    DType.FP16: 2,
+    DType.INT8: 3,
+    DType.INT32: 10,
+    DType.BF16: 14,
+    DType.FP8_E4M3: 28,
+    DType.FP8_E5M2: 29,
+}
+# By accumulator: the compute type, and the type of alpha and beta.
+_COMPUTE_TYPES = {
+    DType.FP16: (64, np.float16),
+    DType.FP32: (68, np.float32),
+    DType.FP64: (70, np.float64),
+    DType.INT32: (72, np.int32),
+}
+_COMPUTE_FAST_TF32 = 77
+_DESC_TRANSA, _DESC_TRANSB, _DESC_FAST_ACCUM = 3, 4, 25
+_LAYOUT_BATCH_COUNT, _LAYOUT_BATCH_OFFSET = 5, 6
+_PREF_MAX_WORKSPACE, _PREF_IMPL_MASK = 1, 12
+_IMPL_FMA, _IMPL_TENSOR_OPS = 0x01, 0xFE
+_INVALID_VALUE, _NOT_SUPPORTED = 7, 15
+
+_WORKSPACE_BYTES = 64 * 2**20  # twice what NVIDIA recommends for Hopper
+_CANDIDATES = 8
+_TRIAL_S, _TRIAL_ROUNDS = 0.004, 3
+
+
+class _Heuristic(ctypes.Structure):
+    _fields_ = (
+        ("algo", c_uint64 * 8),
+        ("workspace_bytes", c_size_t),
+        ("state", c_int),
+        ("waves", ctypes.c_float),
+        ("reserved", c_int * 4),
+    )
+
+
+class CublasLt(Implementation):
+    def __init__(self, session: Session, case: Case, arch: str) -> None:
+        if case.op is not Op.GEMM or case.dtype not in _DATA_TYPES:
+            raise UnsupportedError(f"cuBLASLt has no {case.dtype} {case.op}")
+        if case.dtype.is_integer and not {case.alpha, case.beta} <= {0, 1}:
+            raise UnsupportedError("cuBLASLt scales integer products by 0 or 1 only")
+        self._session, self._case = session, case
+        self.code = Code("cublaslt", arch, True, library_version=f"cublaslt {_version()}")
+        self._held = contextlib.ExitStack()
+        with self._held:  # which releases all if this fails
+            self._describe()
+            self.candidates = self._heuristics()
+            self._workspace = session.allocate(_WORKSPACE_BYTES)
+            self._held.callback(session.free, self._workspace)
+            self._held = self._held.pop_all()
+        self._chosen: _Heuristic | None = None
+
+    def close(self) -> None:
+        self._held.close()
+
+    def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
+        """The first call chooses the algorithm, by trying each on these operands."""
+        if self._chosen is None:
+            launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
+            self._chosen = self.candidates[_fastest(self._session, launches)]
+            algorithm = hashlib.sha256(bytes(self._chosen.algo)).hexdigest()[:12]
+            self.code = dataclasses.replace(self.code, algorithm=algorithm)
+        return self.bind_to(self._chosen, addresses, scalars)
+
+    def bind_to(self, candidate: _Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
+        scalar = _COMPUTE_TYPES[self._case.acc_dtype][1]
+        alpha, beta = (scalar(value).tobytes() for value in (scalars.alpha, scalars.beta))
+        a, b, d = self._layouts
+        return functools.partial(
+            _call,
+            "Matmul",
+            *(_handle(), self._matmul, alpha, c_void_p(at["a"]), a, c_void_p(at["b"]), b, beta),
+            *(c_void_p(at.get("c", at["d"])), d, c_void_p(at["d"]), d, byref(candidate)),
+            *(c_void_p(self._workspace), c_size_t(_WORKSPACE_BYTES), None),
+        )
+
+    def _describe(self) -> None:
+        case = self._case
+        compute = (
+            _COMPUTE_FAST_TF32 if case.dtype is DType.TF32 else _COMPUTE_TYPES[case.acc_dtype][0]
+        )
+        attributes: dict[int, Any] = {
+            _DESC_TRANSA: c_int(case.layout[0] == "t"),
+            _DESC_TRANSB: c_int(case.layout[1] == "t"),
+        }
+        if case.dtype in (DType.FP8_E4M3, DType.FP8_E5M2):
+            attributes[_DESC_FAST_ACCUM] = ctypes.c_int8(1)  # our kernels accumulate so too
+        self._matmul = self._create(
+            "MatmulDesc", (compute, _DATA_TYPES[case.acc_dtype]), attributes
+        )
+        self._layouts = [self._layout(operands_of(case)[name]) for name in "abd"]
+
+    def _layout(self, operand: Operand) -> c_void_p:
+        leading = operand.pitch * 8 // operand.dtype.bits
+        shape = (c_uint64(operand.columns), c_uint64(operand.rows), c_int64(leading))
+        batch = {
+            _LAYOUT_BATCH_COUNT: c_int(operand.batch),
+            _LAYOUT_BATCH_OFFSET: c_int64(leading * operand.rows),
+        }
+        arguments = (_DATA_TYPES[operand.dtype], *shape)
+        return self._create("MatrixLayout", arguments, batch if operand.batch > 1 else {})
+
+    def _heuristics(self) -> list[_Heuristic]:
+        other_pipe = _IMPL_FMA if self._case.pipe is Pipe.MATRIX else _IMPL_TENSOR_OPS
+        wishes = {
+            _PREF_MAX_WORKSPACE: c_uint64(_WORKSPACE_BYTES),
+            _PREF_IMPL_MASK: c_uint64(~other_pipe),
+        }
+        preference = self._create("MatmulPreference", (), wishes)
+        a, b, d = self._layouts
+        results, count = (_Heuristic * _CANDIDATES)(), c_int()
+        arguments = (self._matmul, a, b, d, d, preference, _CANDIDATES, results, byref(count))
+        status = _library().cublasLtMatmulAlgoGetHeuristic(_handle(), *arguments)
+        if status not in (_INVALID_VALUE, _NOT_SUPPORTED):
+            _check("MatmulAlgoGetHeuristic", status)
+        if status or not count.value:
+            case = self._case
+            raise UnsupportedError(f"cuBLASLt has no {case.pipe}-pipe algorithm for {case.id}")
+        return list(results[: count.value])
+
+    def _create(
+        self, kind: str, arguments: tuple[Any, ...], attributes: dict[int, Any]
+    ) -> c_void_p:
+        made = c_void_p()
+        _call(f"{kind}Create", byref(made), *arguments)
+        self._held.callback(_call, f"{kind}Destroy", made)
+        for name, value in attributes.items():
+            _call(f"{kind}SetAttribute", made, name, byref(value), c_size_t(ctypes.sizeof(value)))
+        return made
+
+
+def _fastest(session: Session, launches: list[Enqueue]) -> int:
+    """Candidates take short turns, so that all meet the same clock."""
+
+    def seconds(launch: Enqueue, count: int) -> float:
+        launch()  # loads its code, and keeps the queue from being empty at the start
+        start = session.mark()
+        for _ in range(count):
+            launch()
+        return session.seconds_between(start, session.mark())
+
+    count = max(1, round(_TRIAL_S / seconds(launches[0], 1)))
+    rounds = [[seconds(launch, count) for launch in launches] for _ in range(_TRIAL_ROUNDS)]
+    return int(np.median(rounds, axis=0).argmin())
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return ctypes.CDLL(load_nvidia_dynamic_lib("cublasLt").abs_path)
+    except (ImportError, RuntimeError, OSError) as error:
+        cause = describe(error)[:120]
+        raise RunError(f"cuBLASLt cannot be loaded ({cause}); install the CUDA extra") from None
+
+
+@functools.cache
+def _handle() -> c_void_p:
+    handle = c_void_p()
+    _call("Create", byref(handle))
+    return handle
+
+
+def _version() -> str:
+    number = _library().cublasLtGetVersion()
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
+def _call(function: str, *arguments: Any) -> None:
+    _check(function, getattr(_library(), f"cublasLt{function}")(*arguments))
+
+
+def _check(function: str, status: int) -> None:
+    if status:
+        name = _library().cublasLtGetStatusName
+        name.restype = ctypes.c_char_p
+        raise RunError(f"cublasLt{function} failed with {name(status).decode()}")

@@ -1,0 +1,58 @@
+"""A session whose device is the host: memory is NumPy's, and work is done as it is queued."""
+
+import bisect
+import time
+
+import numpy as np
+
+from fleetbench.agent.backends.base import Bytes, Enqueue, Session
+
+
+class HostSession(Session):
+    def __init__(self) -> None:
+        self._allocations: dict[int, Bytes] = {}
+
+    def view(self, address: int, nbytes: int) -> Bytes:
+        starts = sorted(self._allocations)
+        start = starts[bisect.bisect_right(starts, address) - 1]
+        return self._allocations[start][address - start :][:nbytes]
+
+    def allocate(self, nbytes: int) -> int:
+        memory = np.empty(nbytes + 256, np.uint8)
+        memory = memory[-memory.ctypes.data % 256 :][:nbytes]
+        self._allocations[memory.ctypes.data] = memory
+        return memory.ctypes.data
+
+    def free(self, address: int) -> None:
+        del self._allocations[address]
+
+    def upload(self, address: int, source: Bytes) -> None:
+        self.view(address, source.size)[:] = source.reshape(-1)
+
+    def download(self, address: int, target: Bytes) -> None:
+        target.reshape(-1)[:] = self.view(address, target.size)
+
+    def fill(self, address: int, nbytes: int, byte: int) -> None:
+        self.view(address, nbytes)[:] = byte
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        self.view(target, nbytes)[:] = self.view(source, nbytes)
+
+    def mark(self) -> float:
+        return time.perf_counter()
+
+    def seconds_between(self, start: float, end: float) -> float:
+        return end - start
+
+    def bind_audit(
+        self, output: int, verified: int, count: int, nbytes: int, poison: int
+    ) -> Enqueue:
+        got, wanted = (self.view(at, nbytes).view(np.uint64) for at in (output, verified))
+        counter = self.view(count, 8).view(np.uint64)
+
+        def audit() -> None:
+            differs = got != wanted
+            counter[0] += np.uint64(np.count_nonzero(differs[0::2] | differs[1::2]))
+            self.fill(output, nbytes, poison)
+
+        return audit

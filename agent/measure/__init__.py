@@ -1,0 +1,1 @@
+"""The one runner, and its data, verification and timing."""

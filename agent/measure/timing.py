@@ -1,0 +1,117 @@
+"""Times launches with device events, keeping the queue fed throughout.
+
+A rate is total work over total time. The median launch would hide the swings of a power-limited
+clock, and throttled stretches are kept, since they are what we look for.
+"""
+
+import itertools
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.kernels.operands import ceil_div
+
+_BURST_S = 0.01  # over before a power limit bites
+_SLICE_S = 0.1
+_MOST_TRACE_POINTS = 120
+_SHORTEST_S = 1e-6  # the resolution of device events
+
+
+class Slice(NamedTuple):
+    launches: int
+    seconds: float
+
+    @property
+    def per_second(self) -> float:
+        return self.launches / self.seconds
+
+    @classmethod
+    def total(cls, slices: "Sequence[Slice]") -> "Slice":
+        return cls(sum(s.launches for s in slices), sum(s.seconds for s in slices))
+
+
+@dataclass(frozen=True)
+class Timing:
+    burst: Slice
+    slices: Sequence[Slice]
+
+    @property
+    def sustained(self) -> Slice:
+        return Slice.total(self.slices)
+
+    @property
+    def trace(self) -> list[float]:
+        """Launches a second over time. Long runs have neighbouring slices merged."""
+        step = ceil_div(len(self.slices), _MOST_TRACE_POINTS)
+        starts = range(0, len(self.slices), step)
+        return [Slice.total(self.slices[first : first + step]).per_second for first in starts]
+
+    @property
+    def spread_pct(self) -> float | None:
+        rates = [part.per_second for part in self.slices]
+        return 100 * statistics.stdev(rates) / statistics.mean(rates) if len(rates) > 1 else None
+
+
+class Stopwatch:
+    """Launches each of `launches` in turn, round and round."""
+
+    def __init__(self, session: Session, launches: Sequence[Enqueue]) -> None:
+        self._session, self._launches = session, launches
+        self._turns = itertools.cycle(launches)
+        self._per_second = 1.0
+
+    def time(
+        self,
+        warm_s: float,
+        timed_s: float,
+        iterations: int | None = None,
+        on_window: Callable[[], object] = lambda: None,
+    ) -> Timing:
+        """A burst from idle, `warm_s` of load, and then the window: `iterations` or `timed_s`.
+
+        `on_window` is called as the window opens, and what it queues is not timed. The window
+        begins with the first of the launches.
+        """
+        burst = self._burst()
+        self._load(warm_s, None, drain=False)
+        on_window()
+        self._turns = itertools.cycle(self._launches)
+        return Timing(burst, self._load(timed_s, iterations, drain=True))
+
+    def _burst(self) -> Slice:
+        self._finish(self._session.mark(), *self._enqueue(1))
+        self._enqueue(1)  # so that the queue is not empty when the clock starts
+        return self._finish(self._session.mark(), *self._enqueue(self._count_for(_BURST_S)))
+
+    def _load(self, seconds: float, iterations: int | None, drain: bool) -> list[Slice]:
+        """Queues each slice before it waits for the one before, so the device never runs dry."""
+        slices: list[Slice] = []
+        queued, elapsed = 0, 0.0
+        start, running = self._session.mark(), None
+        while True:
+            count = self._count_for(min(_SLICE_S, seconds))
+            count, end = self._enqueue(min(count, iterations - queued) if iterations else count)
+            queued += count
+            if running:
+                slices.append(self._finish(*running))
+                elapsed += slices[-1].seconds
+            running, start = (start, count, end), end
+            # Stop at the slice whose end lies nearest the time wanted.
+            ends_at = elapsed + count / self._per_second
+            if queued == iterations if iterations else ends_at >= seconds - _SLICE_S / 2:
+                return [*slices, self._finish(*running)] if drain else slices
+
+    def _count_for(self, seconds: float) -> int:
+        return max(1, round(seconds * self._per_second))
+
+    def _enqueue(self, count: int) -> tuple[int, Any]:
+        for launch in itertools.islice(self._turns, count):
+            launch()
+        return count, self._session.mark()
+
+    def _finish(self, start: Any, count: int, end: Any) -> Slice:
+        done = Slice(count, max(self._session.seconds_between(start, end), _SHORTEST_S))
+        self._per_second = done.per_second
+        return done

@@ -1,0 +1,96 @@
+"""Checks every element of an output, and that nothing was written beside it."""
+
+import numpy as np
+
+from fleetbench.agent.backends.base import Bytes
+from fleetbench.agent.measure.encoding import Bits, Values, bits_type, decode
+from fleetbench.agent.measure.pattern import Block, Pattern
+from fleetbench.agent.measure.problems import OUTPUT_POISON, REFERENCE_POISON, Problem
+from fleetbench.kernels.operands import Operand
+from fleetbench.schemas.errors import FleetbenchError
+
+
+class WrongError(FleetbenchError):
+    """An output failed verification."""
+
+
+class Checker:
+    """Judges the blocks of one output, and of its copies.
+
+    Elements that come from the same entry of the pattern's table are twins. The first to be seen is
+    compared with the reference. A block whose elements all have their twins' bits needs no more
+    than that; any other block is compared element by element.
+    """
+
+    def __init__(self, name: str, operand: Operand, problem: Problem, is_uniform: bool) -> None:
+        self.max_error = 0.0
+        self._name, self._operand, self._problem = name, operand, problem
+        self._pattern: Pattern = problem.outputs[name]
+        self._is_uniform = is_uniform
+        self._bits = bits_type(operand.dtype)
+        shape = self._pattern.table.shape
+        self._twins: Bits = np.full(shape, self._repeated(REFERENCE_POISON), self._bits)
+        self._is_seen = np.zeros(shape, bool)
+        self._twins_are_right = True
+
+    def check(self, block: Block, data: Bytes) -> None:
+        """Raises WrongError unless `data`, whole rows with their padding, is right."""
+        used = block.columns * self._bits.itemsize
+        if (stray := np.argwhere(data[:, used:] != OUTPUT_POISON)).size:
+            where = self._place(block, stray[0][0], block.columns)
+            raise WrongError(f"{where} lies outside the output, and was written")
+        got: Bits = data.view(self._bits)[:, : block.columns]
+        if not self._is_seen.all():
+            self._learn(block, got)
+        twins = self._pattern.expand(self._twins, block)
+        if self._twins_are_right and np.array_equal(got, twins):
+            return
+        self._compare(block, got)
+        if self._is_uniform and (odd := np.argwhere(got != twins)).size:
+            row, column = odd[0]
+            raise WrongError(
+                f"{self._place(block, row, column)} has the bits {got[row, column]:#x}, and an "
+                f"element computed from the same inputs has {twins[row, column]:#x}"
+            )
+
+    def _learn(self, block: Block, got: Bits) -> None:
+        places = np.arange(self._twins.size, dtype=np.int32).reshape(self._twins.shape)
+        is_new = ~self._pattern.expand(self._is_seen, block)
+        new = self._pattern.expand(places, block)[is_new]
+        self._twins.reshape(-1)[new] = got[is_new]
+        self._is_seen.reshape(-1)[new] = True
+        seen = decode(self._twins[self._is_seen], self._operand.dtype)
+        errors = self._errors(seen, self._pattern.table[self._is_seen])
+        self._twins_are_right = bool((errors <= self._problem.tolerance).all())
+        if self._twins_are_right:
+            self.max_error = max(self.max_error, float(errors.max()))
+
+    def _compare(self, block: Block, got: Bits) -> None:
+        values = decode(got, self._operand.dtype)
+        wanted = self._pattern.expand(self._pattern.table, block)
+        errors = self._errors(values, wanted)
+        is_wrong = ~(errors <= self._problem.tolerance)  # written so that NaN fails
+        if not is_wrong.any():
+            self.max_error = max(self.max_error, float(errors.max()))
+            return
+        row, column = np.unravel_index(is_wrong.argmax(), is_wrong.shape)
+        was_written = got[row, column] != self._repeated(OUTPUT_POISON)
+        found = f"is {values[row, column]:.9g}" if was_written else "was never written"
+        raise WrongError(
+            f"{self._place(block, int(row), int(column))} {found}, and should be "
+            f"{wanted[row, column]:.9g} ({is_wrong.sum():,} of {is_wrong.size:,} near it are wrong)"
+        )
+
+    def _errors(self, values: Values, wanted: Values) -> Values:
+        with np.errstate(invalid="ignore", over="ignore"):
+            errors: Values = np.abs(values - wanted) / (np.abs(wanted) + self._problem.scale)
+        return errors
+
+    def _repeated(self, byte: int) -> int:
+        return int.from_bytes(bytes([byte]) * self._bits.itemsize)
+
+    def _place(self, block: Block, row: int, column: int) -> str:
+        if self._name != "d":
+            return f"{self._name}[{(block.first + row) * self._operand.columns + column}]"
+        batch, row = divmod(block.first + row, self._operand.rows)
+        return f"D[{column}, {row}]" + (f" of matrix {batch}" if self._operand.batch > 1 else "")

@@ -1,0 +1,86 @@
+"""A case's operands on the device, in as many copies as the launches rotate through."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+import xxhash
+
+from fleetbench.agent.backends.base import Session
+from fleetbench.agent.measure.encoding import encode, row_bytes
+from fleetbench.agent.measure.pattern import blocks
+from fleetbench.agent.measure.problems import OUTPUT_POISON, Problem
+from fleetbench.agent.measure.verify import Checker
+from fleetbench.kernels.operands import ceil_div, operands_of
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.result import Evidence
+
+_ALIGNMENT = 256
+
+
+class Workspace:
+    def __init__(self, session: Session, case: Case, copies: int) -> None:
+        self._session = session
+        self.copies = copies
+        self.operands = operands_of(case)
+        self.outputs = {name: op for name, op in self.operands.items() if op.is_output}
+        self._input_digest: str | None = None
+        # All the copies of an operand lie together, so that one call poisons them.
+        self._strides = {
+            name: ceil_div(operand.nbytes, _ALIGNMENT) * _ALIGNMENT
+            for name, operand in self.operands.items()
+        }
+        self._base = session.allocate(copies * sum(self._strides.values()) + _ALIGNMENT)
+        self._starts, end = {}, self._base
+        for name, stride in self._strides.items():
+            self._starts[name], end = end, end + copies * stride
+        self.scratch = end
+        """The address of 256 spare bytes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._session.free(self._base)
+
+    def addresses(self, copy: int) -> dict[str, int]:
+        return {name: start + copy * self._strides[name] for name, start in self._starts.items()}
+
+    def load(self, problem: Problem) -> None:
+        """Writes the inputs to every copy, and poisons the outputs."""
+        digest = xxhash.xxh3_128(repr(problem.scalars).encode())
+        for name, pattern in problem.inputs.items():
+            operand, start = self.operands[name], self._starts[name]
+            table = encode(pattern.table, operand.dtype)
+            for block in blocks(operand):
+                data = row_bytes(pattern.expand(table, block), operand.dtype)
+                if padding := operand.pitch - data.shape[1]:
+                    data = np.pad(data, ((0, 0), (0, padding)), constant_values=OUTPUT_POISON)
+                digest.update(data.data)
+                self._session.upload(start + block.first * operand.pitch, data)
+            for copy in range(1, self.copies):
+                self._session.copy(start + copy * self._strides[name], start, operand.nbytes)
+        self._input_digest = digest.hexdigest()
+        self.poison()
+
+    def poison(self, first_copy: int = 0) -> None:
+        for name in self.outputs:
+            nbytes = (self.copies - first_copy) * self._strides[name]
+            self._session.fill(self.addresses(first_copy)[name], nbytes, OUTPUT_POISON)
+
+    def check(self, problem: Problem, copies: Iterable[int], is_uniform: bool) -> Evidence:
+        """Raises WrongError unless these copies' outputs are right. The digest is the first's."""
+        digest, max_error = xxhash.xxh3_128(), 0.0
+        copies = list(copies)
+        for name, operand in self.outputs.items():
+            checker = Checker(name, operand, problem, is_uniform)
+            for copy in copies:
+                start = self.addresses(copy)[name]
+                for block in blocks(operand):
+                    data = np.empty((block.rows, operand.pitch), np.uint8)
+                    self._session.download(start + block.first * operand.pitch, data)
+                    checker.check(block, data)
+                    if copy == copies[0]:
+                        digest.update(data.data)
+            max_error = max(max_error, checker.max_error)
+        return Evidence(max_error, self._input_digest, digest.hexdigest())

@@ -1,0 +1,159 @@
+// GEMM on the matrix pipe through mma.sync: Turing, Ampere, Ada, and fp64 on Hopper.
+//
+// A block of WARPS_M x WARPS_N warps computes one TILE_M x TILE_N tile. cp.async fills a ring of
+// STAGES slices of A and B, each K_BYTES of K deep and swizzled so that no access meets a bank
+// conflict. A slice is multiplied in steps of 32 bytes. During each step the next one's fragments
+// are loaded and a part of a later slice is requested, so there is one barrier a slice and the
+// matrix pipe has work across it. Counting K in bytes lets this serve every type.
+#include "gemm.cuh"
+#include "mma.cuh"
+
+constexpr int THREADS = 32 * WARPS_M * WARPS_N;
+constexpr int STEPS = K_BYTES / 32;
+constexpr int TILE_K = K_BYTES * 8 / IN_BITS;
+constexpr int STAGE_BYTES = (TILE_M + TILE_N) * K_BYTES;
+constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
+
+__device__ inline i64 bytes_of(i64 elements) { return (elements * IN_BITS + 7) / 8; }
+
+// One operand's way from global memory, through its slices, into fragments.
+template <int EXTENT, int WARP_EXTENT, bool K_MAJOR, bool IS_A>
+struct Operand {
+  static constexpr int ROW_BYTES = K_MAJOR ? K_BYTES : EXTENT * IN_BITS / 8;
+  static constexpr int CHUNKS = ROW_BYTES / 16;  // in a row
+  static constexpr int ROWS_A_PASS = THREADS / CHUNKS;
+  static constexpr int PASSES = EXTENT * K_BYTES / 16 / THREADS;
+  static constexpr int FRAGMENTS = WARP_EXTENT / 16;
+
+  const char *source;  // this thread's first chunk of the next slice
+  i64 pitch;
+  int rows_left, bytes_left;  // from that chunk to the matrix's edges
+  u32 base, read_offset;
+
+  __device__ static u32 swizzle(int row, int chunk) {
+    return row * ROW_BYTES + (chunk ^ (CHUNKS >= 8 ? row % 8 : row / 2 % 4)) * 16;
+  }
+
+  __device__ Operand(const char *matrices, i64 pitch, int extent, int k, int batch, int first,
+                     int warp_first, u32 base)
+      : pitch(pitch), base(base) {
+    const int rows = K_MAJOR ? extent : k;
+    const int row = (K_MAJOR ? first : 0) + threadIdx.x / CHUNKS;
+    const i64 byte = (K_MAJOR ? 0 : bytes_of(first)) + threadIdx.x % CHUNKS * 16;
+    source = matrices + (i64(batch) * rows + row) * pitch + byte;
+    rows_left = rows - row;
+    bytes_left = bytes_of(K_MAJOR ? k : extent) - byte;
+
+    const int lane = threadIdx.x % 32;
+    if constexpr (IN_TYPE == FP64) {
+      // A and B may take K in any order that they agree on. This one avoids bank conflicts.
+      read_offset = swizzle(warp_first + lane / 4, lane % 4 / 2 * 4) + lane % 2 * 8;
+    } else {
+      // Eight lanes address each 8 x 16-byte matrix. A wants them rows first, and B wants K first.
+      const int low = lane / 8 % 2, high = lane / 16;
+      const int along = warp_first + 8 * (IS_A ? low : high), deep = IS_A ? high : low;
+      read_offset = K_MAJOR ? swizzle(along + lane % 8, deep)
+                            : swizzle(8 * deep + lane % 8, along / 8);
+    }
+  }
+
+  // Requests one of `parts` parts of the next slice.
+  __device__ void request(u32 stage, int part, int parts) {
+#pragma unroll
+    for (int pass = PASSES * part / parts; pass < PASSES * (part + 1) / parts; ++pass) {
+      const int row = pass * ROWS_A_PASS;
+      const int bytes = !RAGGED ? 16 : row < rows_left ? min(max(bytes_left, 0), 16) : 0;
+      const u32 target = swizzle(threadIdx.x / CHUNKS + row % 8, threadIdx.x % CHUNKS);
+      copy_chunk(base + stage + target + row / 8 * 8 * ROW_BYTES, source + row * pitch, bytes);
+    }
+    if (part < parts - 1) return;
+    source += K_MAJOR ? K_BYTES : TILE_K * pitch;
+    (K_MAJOR ? bytes_left : rows_left) -= K_MAJOR ? K_BYTES : TILE_K;
+  }
+
+  __device__ void load(Fragment (&fragments)[FRAGMENTS], u32 stage, int step) const {
+#pragma unroll
+    for (int i = 0; i < FRAGMENTS; ++i) {
+#if IN_TYPE == FP64
+      const u32 address = base + stage + (read_offset ^ step * 16) + i * 16 * ROW_BYTES;
+      fragments[i] = {load_double(address), load_double(address + 8 * ROW_BYTES)};
+#else
+      const int across = K_MAJOR ? step : i, down = K_MAJOR ? i : step;
+      const u32 address = base + stage + (read_offset ^ across * 32) + down * 16 * ROW_BYTES;
+      fragments[i] = load_matrices<!K_MAJOR>(address);
+#endif
+    }
+  }
+};
+
+__device__ inline u32 next_stage(u32 stage) {
+  return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_mma(const Gemm g) {
+  extern __shared__ __align__(1024) char shared[];
+  const Tile tile = tile_at<TILE_M, TILE_N>(blockIdx.x, g);
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int warp_m = warp / WARPS_N * WARP_M, warp_n = warp % WARPS_N * WARP_N;
+  Operand<TILE_M, WARP_M, A_K_MAJOR, true> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m, warp_m,
+                                             shared_address(shared));
+  Operand<TILE_N, WARP_N, B_K_MAJOR, false> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n, warp_n,
+                                              shared_address(shared) + TILE_M * K_BYTES);
+  const int slices = ceil_div(g.k, TILE_K);
+
+#pragma unroll
+  for (int slice = 0; slice < STAGES - 1; ++slice) {
+    if (slice < slices) {
+      a.request(slice * STAGE_BYTES, 0, 1);
+      b.request(slice * STAGE_BYTES, 0, 1);
+    }
+    commit_copies();
+  }
+  wait_for_copies<STAGES - 2>();
+  __syncthreads();
+
+  Scalar sums[WARP_M / 16][WARP_N / 8][4] = {};
+  Fragment from_a[2][WARP_M / 16], from_b[2][WARP_N / 16];
+  u32 reading = 0, writing = (STAGES - 1) * STAGE_BYTES;
+  a.load(from_a[0], reading, 0);
+  b.load(from_b[0], reading, 0);
+
+#pragma unroll 1
+  for (int left = slices; left > 0; --left) {
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) {
+      if (step == STEPS - 1) {
+        commit_copies();
+        wait_for_copies<STAGES - 2>();
+        __syncthreads();
+        writing = reading;
+        reading = next_stage(reading);
+      }
+      a.load(from_a[(step + 1) % 2], reading, (step + 1) % STEPS);
+      b.load(from_b[(step + 1) % 2], reading, (step + 1) % STEPS);
+      if (step < STEPS - 1 && left >= STAGES) {
+        a.request(writing, step, STEPS - 1);
+        b.request(writing, step, STEPS - 1);
+      }
+#pragma unroll
+      for (int j = 0; j < WARP_N / 8; ++j) {
+#pragma unroll
+        for (int down = 0; down < WARP_M / 16; ++down) {
+          // To and fro, so that each instruction shares an operand with the one before.
+          const int i = j % 2 ? WARP_M / 16 - 1 - down : down;
+          mma(sums[i][j], from_a[step % 2][i], from_b[step % 2][j / 2], j % 2);
+        }
+      }
+    }
+  }
+
+#pragma unroll
+  for (int i = 0; i < WARP_M / 8; ++i) {
+#pragma unroll
+    for (int j = 0; j < WARP_N / 8; ++j) {
+      const Scalar *pair = &sums[i / 2][j][i % 2 * 2];
+      store_pair(g, tile.batch, tile.m + warp_m + 8 * i + lane / 4,
+                 tile.n + warp_n + 8 * j + lane % 4 * 2, pair[0], pair[1]);
+    }
+  }
+}

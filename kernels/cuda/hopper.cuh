@@ -1,0 +1,110 @@
+// PTX for Hopper's barriers, thread-block clusters and tensor copy engine (TMA).
+#pragma once
+#include "types.cuh"
+
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+__device__ inline u32 cluster_rank() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+__device__ inline void cluster_sync() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// An mbarrier, by its address in shared memory.
+struct Barrier {
+  u32 address;
+
+  __device__ void init(u32 arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+  }
+
+  __device__ void arrive_expecting(u32 bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  // Arrives at this barrier's counterpart in the given block of the cluster.
+  __device__ void arrive_in(u32 rank) const {
+    asm volatile(
+        "{ .reg .b32 remote;"
+        "  mapa.shared::cluster.u32 remote, %0, %1;"
+        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
+        "r"(rank)
+        : "memory");
+  }
+
+  // Traps after 2^34 cycles, about ten seconds: a lost arrival fails the case and frees the card.
+  __device__ void wait(u32 parity) const {
+    asm volatile(
+        "{ .reg .pred done, in_time; .reg .u64 start, waited;\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "  @done bra.uni DONE;\n"
+        "  mov.u64 start, %%clock64;\n"
+        "AGAIN:\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "  @done bra.uni DONE;\n"
+        "  mov.u64 waited, %%clock64;\n"
+        "  sub.u64 waited, waited, start;\n"
+        "  setp.lt.u64 in_time, waited, 0x400000000;\n"
+        "  @in_time bra.uni AGAIN;\n"
+        "  trap;\n"
+        "DONE: }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+// Makes this thread's writes to shared memory visible to the copy engine.
+__device__ inline void fence_for_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Copies the box at (x, y, z) to shared memory, in both blocks of the cluster if BLOCKS is 2.
+// What lies outside the tensor arrives as zeros.
+template <int BLOCKS>
+__device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, int z,
+                                Barrier landed) {
+  if constexpr (BLOCKS == 1) {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(target),
+        "l"(&map), "r"(x), "r"(y), "r"(z), "r"(landed.address)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+        "l"(&map), "r"(x), "r"(y), "r"(z), "r"(landed.address), "h"(u16((1 << BLOCKS) - 1))
+        : "memory");
+  }
+}
+
+// Copies a box from shared memory to (x, y, z). What lies outside the tensor is dropped.
+__device__ inline void store_box(const TensorMap &map, int x, int y, int z, u32 source) {
+#if EVICT
+  asm volatile(
+      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], policy;"
+      "cp.async.bulk.commit_group; }" ::"l"(&map),
+      "r"(x), "r"(y), "r"(z), "r"(source)
+      : "memory");
+#else
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(x), "r"(y), "r"(z), "r"(source)
+      : "memory");
+#endif
+}
+
+// Waits until at most PENDING of this thread's stores have yet to read their source.
+template <int PENDING>
+__device__ inline void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}

@@ -1,0 +1,121 @@
+"""Compiles CUDA sources to cubins with NVRTC, which needs no GPU, toolkit or host compiler."""
+
+import functools
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from fleetbench.kernels import cache
+from fleetbench.kernels.architectures import number_of
+from fleetbench.kernels.kernel import Program
+from fleetbench.schemas.errors import RunError, describe
+
+
+@dataclass(frozen=True)
+class Binary:
+    code: bytes
+    log: str
+    """The assembler's report."""
+
+    @property
+    def registers(self) -> int:
+        return self._reported(r"Used (\d+) registers")
+
+    @property
+    def spilled_bytes(self) -> int:
+        return self._reported(r"(\d+) bytes spill stores")
+
+    def _reported(self, pattern: str) -> int:
+        if not (match := re.search(pattern, self.log)):
+            raise RunError(f"NVRTC's report lacks {pattern!r}")
+        return int(match[1])
+
+
+def build(program: Program) -> Binary:
+    """The program's binary, from the cache if it is there."""
+    options = [
+        f"--gpu-architecture={program.target}",
+        "--std=c++17",
+        "--ptxas-options=--verbose",
+        *(f"-D{name}={value}" for name, value in program.defines),
+    ]
+    if release() >= (12, 9):
+        options.append("--no-cache")  # the driver's cache would return a binary without its report
+    key = (program.sources, options, version())
+    entry = cache.fetch(program.name, repr(key), lambda: _compile(program, options))
+    log, _, code = entry.partition(b"\0")
+    return Binary(code, log.decode())
+
+
+def release() -> tuple[int, int]:
+    major, minor = _call("nvrtcVersion")
+    return major, minor
+
+
+@functools.cache
+def version() -> str:
+    """With the patch level where NVRTC comes from a wheel: the library reports only two parts."""
+    major, minor = release()
+    for wheel in ("nvidia-cuda-nvrtc", f"nvidia-cuda-nvrtc-cu{major}"):
+        for found in metadata.distributions(name=wheel):
+            if found.version.startswith(f"{major}.{minor}."):
+                return f"nvrtc {found.version}"
+    return f"nvrtc {major}.{minor}"
+
+
+def check_target(target: str) -> None:
+    """Raises an error that names the version needed, if this NVRTC cannot compile for `target`."""
+    (supported,) = _call("nvrtcGetSupportedArchs")
+    number = number_of(target)
+    if number < min(supported):
+        raise RunError(f"{version()} no longer compiles for {target}; it needs fleetbench[cuda12]")
+    if number not in supported:
+        raise RunError(f"{version()} does not know {target}; it needs a newer nvidia-cuda-nvrtc")
+
+
+def _compile(program: Program, options: list[str]) -> bytes:
+    check_target(program.target)
+    (name, source), *headers = ((n.encode(), text.encode()) for n, text in program.sources.items())
+    names, texts = [name for name, _ in headers], [text for _, text in headers]
+    (handle,) = _call("nvrtcCreateProgram", source, name, len(headers), texts, names)
+    try:
+        encoded = [option.encode() for option in options]
+        (status,) = _library().nvrtcCompileProgram(handle, len(encoded), encoded)
+        log = _read(handle, "nvrtcGetProgramLog").rstrip(b"\0")
+        if status:
+            errors = [line for line in log.decode().splitlines() if "error" in line] or [
+                status.name
+            ]
+            raise RunError(f"{program.name} does not compile for {program.target}: {errors[0]}")
+        return log + b"\0" + _read(handle, "nvrtcGetCUBIN")
+    finally:
+        _call("nvrtcDestroyProgram", handle)
+
+
+def _read(handle: Any, getter: str) -> bytes:
+    (size,) = _call(f"{getter}Size", handle)
+    buffer = bytearray(size)
+    _call(getter, handle, buffer)
+    return bytes(buffer)
+
+
+def _call(function: str, *arguments: Any) -> list[Any]:
+    status, *results = getattr(_library(), function)(*arguments)
+    if status:
+        raise RunError(f"{function} failed with {status.name}")
+    return results
+
+
+@functools.cache
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError, OSError) as error:
+        raise RunError(
+            f"NVRTC cannot be loaded ({describe(error)[:120]}); "
+            "install the extra nvrtc, cuda13 or cuda12"
+        ) from None
+    return nvrtc

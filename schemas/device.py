@@ -1,0 +1,66 @@
+"""What a node reports about itself before anything is measured."""
+
+from dataclasses import dataclass, field
+
+from fleetbench.schemas.case import Pipe
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.result import Status
+
+CPU = "cpu"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a device or node cannot be measured, and what would mend it."""
+
+    cause: str
+    cure: str
+    status: Status = Status.ERROR
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.cure}"
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+    index: int
+    """Its place in the back end's own list."""
+    name: str | None = None
+    """As the driver spells it. The catalogue maps it to a SKU."""
+    uuid: str | None = None
+    vendor: str | None = None
+    arch: str | None = None
+    memory_bytes: int | None = None
+    pci_bus_id: str | None = None
+    serial: str | None = None
+    vbios: str | None = None
+    driver_version: str | None = None
+    ordinal: int | None = None
+    """Its place among the devices that the runtime shows, or None if a mask hides it."""
+    abilities: frozenset[tuple[DType, Pipe]] = frozenset()
+    """The GEMMs that it has, from which a case with no pipe gets one."""
+    own_impl: str = "fleetbench"
+    vendor_impl: str = "vendor"
+    fault: Fault | None = None
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.backend == CPU
+
+    def id_on(self, node: str) -> str:
+        """The `device_id` column: the UUID if there is one, so that history follows the card."""
+        if self.uuid:
+            return self.uuid
+        if self.is_cpu:
+            return f"{node}/cpu"
+        return f"{node}/pci:{self.pci_bus_id}" if self.pci_bus_id else f"{node}/index:{self.index}"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    devices: tuple[Device, ...]
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    key: str = ""
+    """How the executor that found this node reaches it again."""

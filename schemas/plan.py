@@ -1,0 +1,37 @@
+"""A plan: which cases each device is to run. It is stored first, so silence shows as a gap."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fleetbench.schemas.case import Case, Impl
+from fleetbench.schemas.catalogue import Sku
+from fleetbench.schemas.device import Device, Node
+from fleetbench.schemas.result import Outcome
+
+
+@dataclass(frozen=True)
+class Target:
+    """One device, and its cases with their pipes and sizes filled in."""
+
+    node: Node
+    device: Device
+    sku: Sku | None
+    """None if the device never said what it is."""
+    cases: tuple[Case, ...]
+
+    @property
+    def device_id(self) -> str:
+        return self.device.id_on(self.node.name)
+
+    def impl_of(self, case: Case) -> str:
+        """The `impl` column."""
+        return self.device.vendor_impl if case.impl is Impl.VENDOR else self.device.own_impl
+
+
+Plan = tuple[Target, ...]
+
+
+class Result(NamedTuple):
+    target: Target
+    case: Case
+    outcome: Outcome

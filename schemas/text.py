@@ -1,0 +1,41 @@
+"""Reading what people type and save."""
+
+import codecs
+import re
+from pathlib import Path
+
+from fleetbench.schemas.errors import InputError
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def read_text(path: Path, what: str) -> str:
+    """A file in UTF-8, or in UTF-16 with a byte-order mark, with any line ending."""
+    try:
+        data = path.read_bytes()
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{what} {path}, line {line}: not UTF-8; save it as UTF-8") from None
+
+
+def parse_duration(value: object, what: str) -> float:
+    """Seconds, from a bare number of them or from text such as `90s`, `10m`, `2h` or `7d`."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([smhd]?)", str(value).strip().lower())
+    if not match:
+        raise InputError(f"{what} {value!r} is not a duration, such as 90s, 10m, 2h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def format_bytes(count: int) -> str:
+    for unit, size in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count:,} bytes"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
