@@ -1,0 +1,245 @@
+"""A back end that stands in for GPUs, and computes on the host.
+
+It is plugged in as a third party's would be, and the node's environment says what it has:
+
+    FLEETBENCH_BACKENDS  standin=tests.standin:StandInBackend
+    STANDIN_GPUS         the cards, such as "A100,A100,L4"; a name not in MODELS is an unknown card
+    STANDIN_NODE         goes into each UUID, and into `library_version` of each row computed here
+    STANDIN_MEMORY       bytes on each card; small, so that default sizes are small too
+    STANDIN_FAULTS       such as "0:bf16=hang,*:fp32=crash,1:open=busy"
+
+A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
+`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, or `fast`
+for a clock that hardly moves.
+
+The arithmetic shares no code with the references in fleetbench.agent.measure.
+"""
+
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+from fleetbench.agent.backends.base import Backend, BusyError, Implementation, Windows
+from fleetbench.agent.backends.host import HostSession
+from fleetbench.kernels.operands import operands_of
+from fleetbench.schemas.case import Impl, Op, Pipe
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.errors import RunError, UnsupportedError
+from fleetbench.schemas.result import Code
+
+PLUG_IN = "standin=tests.standin:StandInBackend"
+MEMORY_BYTES = 2**22
+
+_ADA = "tf32 fp16 bf16 fp8_e4m3 fp8_e5m2 int8 int4"
+# The driver's name, the vendor, the architecture, and the types on the matrix pipe.
+MODELS = {
+    "A100": ("NVIDIA A100-SXM4-80GB", "nvidia", "sm_80", "fp64 tf32 fp16 bf16 int8 int4"),
+    "L4": ("NVIDIA L4", "nvidia", "sm_89", _ADA),
+    "L40S": ("NVIDIA L40S", "nvidia", "sm_89", _ADA),
+    "H100": ("NVIDIA H100 80GB HBM3", "nvidia", "sm_90", "fp64 " + _ADA.removesuffix(" int4")),
+    "Navi4": ("AMD Radeon RX 9070 XT", "amd", "gfx1201", _ADA.removeprefix("tf32 ")),
+}
+_STORAGE = {
+    DType.FP64: np.float64,
+    DType.FP32: np.float32,
+    DType.TF32: np.float32,
+    DType.FP16: np.float16,
+    DType.BF16: ml_dtypes.bfloat16,
+    DType.FP8_E4M3: ml_dtypes.float8_e4m3fn,
+    DType.FP8_E5M2: ml_dtypes.float8_e5m2,
+    DType.INT8: np.int8,
+    DType.INT32: np.int32,
+}
+
+
+def environment(gpus, node="here", faults=""):
+    """The variables that give a machine these cards."""
+    return {
+        "FLEETBENCH_BACKENDS": PLUG_IN,
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "STANDIN_GPUS": gpus,
+        "STANDIN_NODE": node,
+        "STANDIN_FAULTS": faults,
+    }
+
+
+def card(model, index=0, node="here", memory_bytes=MEMORY_BYTES):
+    name, vendor, arch, matrix = MODELS.get(model, (model, "nvidia", "sm_89", _ADA))
+    abilities = {(DType(dtype), Pipe.MATRIX) for dtype in matrix.split()}
+    abilities |= {(dtype, Pipe.VECTOR) for dtype in (DType.FP64, DType.FP32, DType.FP16)}
+    return Device(
+        backend="standin",
+        index=index,
+        name=name,
+        uuid=f"GPU-{node}-{index}",
+        vendor=vendor,
+        arch=arch,
+        memory_bytes=memory_bytes,
+        pci_bus_id=f"0000:{index + 1:02x}:00.0",
+        driver_version="1.0",
+        ordinal=index,
+        abilities=frozenset(abilities),
+        vendor_impl="cublaslt" if vendor == "nvidia" else "hipblaslt",
+    )
+
+
+class StandInBackend(Backend):
+    def discover(self):
+        _misbehave("*", "discover")
+        models = filter(None, os.environ.get("STANDIN_GPUS", "").split(","))
+        memory = int(os.environ.get("STANDIN_MEMORY", MEMORY_BYTES))
+        cards = [card(model, index, _node(), memory) for index, model in enumerate(models)]
+        return [Device(**vars(found) | {"ordinal": _ordinal(found)}) for found in cards]
+
+    def open(self, device):
+        if device.uuid != f"GPU-{_node()}-{device.index}":
+            raise RunError(f"{device.uuid} is not in {_node()}")
+        if _ordinal(device) is None:
+            raise RunError(f"{device.uuid} is outside this process's mask")
+        _misbehave(device.index, "open")
+        return StandInSession(device)
+
+
+class StandInSession(HostSession):
+    """With no device it has every case, and no fault."""
+
+    windows = Windows(warm_s=0.002, timed_s=0.01)
+
+    def __init__(self, device=None):
+        super().__init__()
+        self.device = device
+        self._fault = None
+
+    def implement(self, case, tuning):
+        if self.device:
+            if (case.dtype, case.pipe) not in self.device.abilities:
+                arch = self.device.arch
+                raise UnsupportedError(f"no {case.dtype} on the {case.pipe} pipe for {arch}")
+            when = case.op if case.op is Op.ADAM else case.types
+            self._fault = _misbehave(self.device.index, when)
+        if case.op is Op.ADAM:
+            return StandInAdam(self, case)
+        return (_OffByOne if self._fault == "wrong" else StandInGemm)(self, case)
+
+    def seconds_between(self, start, end):
+        return (end - start) / (1e3 if self._fault == "fast" else 1)
+
+    def close(self):
+        if self.device:
+            _misbehave(self.device.index, "close")
+
+
+class _StandIn(Implementation):
+    def __init__(self, session, case):
+        self.session, self.case = session, case
+        self.operands = operands_of(case)
+        arch = session.device.arch if session.device else None
+        self.code = Code(
+            kernel_id="standin" if case.impl is Impl.FLEETBENCH else "standin-library",
+            kernel_arch=case.kernel_arch or arch,
+            native=not case.kernel_arch,
+            algorithm=f"pid {os.getpid()}",
+            library_version=_node(),
+        )
+
+    def stored(self, name, address):
+        """An operand's rows in memory, as (batch, rows, columns). It is a view, but for int4."""
+        operand = self.operands[name]
+        rows = self.session.view(address, operand.nbytes).reshape(operand.batch, operand.rows, -1)
+        if operand.dtype is DType.INT4:
+            nibbles = np.stack([rows % 16, rows // 16], -1).reshape(*rows.shape[:2], -1)
+            return ((nibbles.astype(np.int8) ^ 8) - 8)[..., : operand.columns]
+        return rows.view(_STORAGE[operand.dtype])[..., : operand.columns]
+
+
+class StandInGemm(_StandIn):
+    """Override `compute` or `store` to plant a fault."""
+
+    def bind(self, addresses, scalars):
+        def read(name):
+            return self.stored(name, addresses[name]).astype(np.float64)
+
+        def launch():
+            layout = self.case.layout
+            a = read("a") if layout.a_is_k_major else read("a").swapaxes(1, 2)
+            b = read("b").swapaxes(1, 2) if layout.b_is_k_major else read("b")
+            c = read("c").swapaxes(1, 2) if scalars.beta else 0.0
+            d = self.stored("d", addresses["d"]).swapaxes(1, 2)
+            self.store(d, self.compute(a, b, c, scalars))
+
+        return launch
+
+    def compute(self, a, b, c, scalars):
+        """D as (batch, M, N) in float64, from A as (batch, M, K) and B as (batch, K, N)."""
+        return scalars.alpha * (a @ b) + scalars.beta * c
+
+    def store(self, d, values):
+        """`d` is a view of the device's memory, as (batch, M, N) in the output type."""
+        d[...] = values.astype(d.dtype)
+
+
+class StandInAdam(_StandIn):
+    def bind(self, addresses, scalars):
+        arrays = {
+            name: self.stored(name, address).reshape(-1)[: self.case.elements]
+            for name, address in addresses.items()
+        }
+
+        def launch():
+            state = ("parameter", "gradient", "mean", "variance")
+            results = self.compute(*(arrays[name].astype(np.float64) for name in state), scalars)
+            for name, values in zip(("parameter", "mean", "variance"), results, strict=True):
+                arrays[f"new_{name}"][:] = values
+
+        return launch
+
+    def compute(self, parameter, gradient, mean, variance, scalars):
+        """The new parameter, mean and variance."""
+        mean = gradient + scalars.beta1 * (mean - gradient)
+        variance = gradient**2 + scalars.beta2 * (variance - gradient**2)
+        step = mean / (variance**0.5 + scalars.epsilon)
+        return parameter - scalars.rate * step, mean, variance
+
+
+class _OffByOne(StandInGemm):
+    def compute(self, a, b, c, scalars):
+        d = super().compute(a, b, c, scalars)
+        d[-1, -1, -1] += 1
+        return d
+
+
+def _node():
+    return os.environ.get("STANDIN_NODE", "here")
+
+
+def _ordinal(device):
+    """As CUDA does, it reads a mask of indices or UUIDs."""
+    if (mask := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return device.index
+    names = (str(device.index), device.uuid)
+    return next((place for place, entry in enumerate(mask.split(",")) if entry in names), None)
+
+
+def _misbehave(index, when):
+    """Acts out the fault for this moment, or returns one that the caller must act out."""
+    listed = filter(None, os.environ.get("STANDIN_FAULTS", "").split(","))
+    faults = dict(entry.split("=") for entry in listed)
+    fault = faults.get(f"{index}:{when}") or faults.get(f"*:{when}")
+    if fault == "hang":
+        time.sleep(3600)
+    if fault == "crash":
+        print("the stand-in's last words", file=sys.stderr, flush=True)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if fault == "error":
+        raise RuntimeError("an illegal memory access was encountered")
+    if fault == "busy":
+        raise BusyError("the GPU is shared with 1 other program")
+    return fault
