@@ -1,0 +1,47 @@
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fleetbench.agent.backends.base import Windows
+from fleetbench.agent.measure.runner import run_case
+from fleetbench.kernels import nvrtc
+from fleetbench.kernels.kernel import choose
+from fleetbench.schemas.case import Impl
+from fleetbench.schemas.errors import UnsupportedError
+from fleetbench.schemas.result import Status
+from tests.gpu.card import ARCH, BACKEND, CARD
+
+
+@pytest.fixture(scope="session")
+def session(request):
+    _compile_ahead(item for item in request.session.items if item.get_closest_marker("gpu"))
+    with contextlib.closing(BACKEND.open(CARD)) as opened:
+        opened.windows = Windows(warm_s=0.001, timed_s=0.001)
+        opened.cache_bytes = 0  # one copy of the operands, where small ones would get hundreds
+        yield opened
+
+
+@pytest.fixture
+def verified(session):
+    """Runs a case, which must pass."""
+
+    def run(case, tuning=None, device=CARD):
+        outcome = run_case(session, device, case, tuning or {})
+        assert outcome.status is Status.OK, outcome.reason
+        return outcome
+
+    return run
+
+
+def _compile_ahead(items):
+    """Fills the cache on all cores, for the tests that have a parameter named `case`."""
+    programs = set()
+    for item in items:
+        case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
+        if case and case.impl is Impl.FLEETBENCH:
+            with contextlib.suppress(UnsupportedError):
+                programs.add(choose(case, ARCH).program)
+    with ThreadPoolExecutor() as pool:
+        for program in programs:
+            pool.submit(nvrtc.build, program)  # one that fails will fail again, in its own test
