@@ -1,0 +1,126 @@
+import dataclasses
+
+import pytest
+
+from fleetbench.agent.backends.base import Monitor
+from fleetbench.agent.measure.problems import check_range
+from fleetbench.agent.measure.runner import rates_of, run_case
+from fleetbench.agent.measure.timing import Slice, Timing
+from fleetbench.kernels.operands import footprint
+from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.result import Rates, Status, Telemetry
+from tests.agent.measure import faults
+from tests.agent.measure.faults import FaultySession
+from tests.cases import adam, gemm
+from tests.standin import StandInSession, card
+
+CASE = gemm("bf16", "40x24x32")
+BURN = gemm("fp16:fp32", "40x24x32", duration=3)
+
+
+def burn(session):
+    return run_case(session, card("H100", memory_bytes=6 * footprint(BURN)), BURN, {})
+
+
+def test_a_burn_lasts_its_duration_and_shows_the_rate_over_time():
+    rates = burn(FaultySession()).rates
+    assert rates.window_s == pytest.approx(3, abs=0.11)
+    assert len(rates.rate_trace) > 20
+
+
+@pytest.mark.parametrize("kernel", [faults.FlippedLowBit, faults.DoesNothing])
+def test_a_burn_catches_one_bad_product_among_many(kernel):
+    outcome = burn(FaultySession(kernel, lambda launch, _: launch == 17))
+    assert outcome.status is Status.WRONG
+    assert outcome.reason.startswith("burn:")
+
+
+def test_a_burn_does_not_trust_a_first_product_that_is_wrong():
+    outcome = burn(FaultySession(faults.WrongElement, lambda _, is_random: is_random))
+    assert outcome.status is Status.WRONG
+    assert outcome.reason.startswith("first product:")
+
+
+def test_small_operands_rotate_through_twice_the_cache_and_every_copy_is_checked():
+    outputs = []
+
+    class SecondCopyIsWrong(faults.WrongElement):
+        def bind(self, addresses, scalars):
+            outputs.append(addresses["d"])
+            return super().bind(addresses, scalars)
+
+        def spoil(self, d, before):
+            if len(outputs) > 2 and d.ctypes.data == outputs[2]:
+                super().spoil(d, before)
+
+    session = FaultySession(SecondCopyIsWrong)
+    session.cache_bytes = 2 * footprint(CASE)
+    outcome = session.run(dataclasses.replace(CASE, iterations=4))
+    assert len(set(outputs)) == 4
+    assert outcome.status is Status.WRONG
+
+
+def test_digests_follow_the_seed_and_not_the_number_of_launches():
+    first, again, other = (
+        FaultySession().run(dataclasses.replace(CASE, **changes)).evidence
+        for changes in ({"iterations": 1}, {"iterations": 5}, {"seed": 2})
+    )
+    assert first == again
+    assert first.input_digest != other.input_digest
+    assert first.output_digest != other.output_digest
+
+
+def test_an_error_within_the_tolerance_still_changes_the_digest():
+    sound = FaultySession().run(CASE).evidence
+    flipped = FaultySession(faults.FlippedLowBit, faults.when_timed).run(CASE).evidence
+    assert flipped.input_digest == sound.input_digest
+    assert flipped.output_digest not in (None, sound.output_digest)
+
+
+def test_rates_count_two_operations_a_product_and_28_bytes_an_adam_element():
+    timing = Timing(Slice(10, 1.0), [Slice(4, 1.0), Slice(4, 3.0)])
+    rates = rates_of(gemm("bf16", "1000x2000x5000", batch=50), timing)
+    assert (rates.tflops, rates.burst_tflops, rates.gb_per_s) == (2.0, 10.0, None)
+    assert (rates.iterations, rates.window_s) == (8, 4.0)
+    rates = rates_of(adam(10**9), timing)
+    assert (rates.tflops, rates.gb_per_s) == (None, 56.0)
+
+
+@pytest.mark.parametrize("answers", [["another program"], [None, "another program"]])
+def test_an_intruder_before_or_after_timing_makes_the_case_busy(answers):
+    session = FaultySession()
+    session.monitor = Monitor()
+    session.monitor.intruder = iter(answers).__next__
+    outcome = session.run(CASE)
+    assert (outcome.status, outcome.reason) == (Status.BUSY, "another program")
+    assert outcome.rates == Rates()
+
+
+def test_a_failing_launch_is_an_error_that_keeps_its_telemetry_and_frees_its_memory():
+    class Fails(faults.Sound):
+        def spoil(self, d, before):
+            raise RuntimeError("an illegal\nmemory access")
+
+    session, freed = FaultySession(Fails, faults.when_timed), []
+    session.free = freed.append
+    session.monitor = Monitor()
+    session.monitor.sample = lambda: Telemetry(xids=(31,))
+    outcome = session.run(CASE)
+    assert outcome.status is Status.ERROR
+    assert outcome.reason == "RuntimeError: an illegal memory access"
+    assert (outcome.code.kernel_id, outcome.telemetry.xids) == ("standin", (31,))
+    assert len(freed) == 1
+
+
+def test_a_case_that_the_card_lacks_is_unsupported_with_the_reason():
+    device = card("A100")
+    outcome = run_case(StandInSession(device), device, gemm("fp8_e4m3", "8x8x8"), {})
+    assert outcome.status is Status.UNSUPPORTED
+    assert "fp8_e4m3" in outcome.reason
+
+
+@pytest.mark.parametrize(("dtype", "alpha"), [("fp16", 1e3), ("fp16", 1e-9), ("int8", 1000)])
+def test_an_alpha_whose_results_would_not_fit_the_output_is_refused(dtype, alpha):
+    check_range(gemm(dtype, "8x8x8192"))
+    with pytest.raises(InputError, match="do not fit"):
+        check_range(gemm(dtype, "8x8x8192", alpha=alpha))

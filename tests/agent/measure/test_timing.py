@@ -1,0 +1,98 @@
+"""The stopwatch, on a device whose clock moves only by what is launched."""
+
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fleetbench.agent.measure.timing import Slice, Stopwatch, Timing
+
+slices = st.lists(st.builds(Slice, st.integers(1, 10**4), st.floats(1e-3, 1)), min_size=1)
+
+
+class Clock:
+    def __init__(self, cost):
+        """`cost` gives the seconds that a launch takes, from the time at which it starts."""
+        self.now, self._cost = 0.0, cost
+        self.dry_waits = []
+
+    def launch(self):
+        self.now += self._cost(self.now)
+
+    def mark(self):
+        return self.now
+
+    def seconds_between(self, start, end):
+        if end == self.now:
+            self.dry_waits.append(end)
+        return end - start
+
+    def time(self, *arguments, **options):
+        return Stopwatch(self, [self.launch]).time(*arguments, **options)
+
+
+@given(st.floats(1e-4, 0.05))
+def test_a_steady_device_reads_its_true_rate_over_the_window_asked_for(cost):
+    timing = Clock(lambda _: cost).time(1.0, 2.2)
+    assert timing.sustained.per_second == pytest.approx(1 / cost)
+    assert timing.burst.per_second == pytest.approx(1 / cost)
+    assert timing.sustained.seconds == pytest.approx(2.2, abs=0.1)
+    assert timing.spread_pct == pytest.approx(0, abs=1e-6)
+
+
+@given(st.integers(1, 2000), st.floats(1e-4, 2))
+def test_exactly_the_iterations_asked_for_are_timed(iterations, cost):
+    assert Clock(lambda _: cost).time(0.1, 2.2, iterations).sustained.launches == iterations
+
+
+def test_the_burst_is_from_idle_and_the_sustained_rate_from_after_the_warm_up():
+    timing = Clock(lambda now: 1e-3 if now < 0.5 else 2e-3).time(1.0, 2.2)
+    assert timing.burst.per_second == pytest.approx(1000)
+    assert timing.sustained.per_second == pytest.approx(500)
+
+
+@given(st.floats(0, 2 * math.pi))
+def test_a_clock_that_swings_every_1_1_seconds_reads_the_same_at_any_phase(phase):
+    clock = Clock(lambda now: 1e-3 / (1 + 0.1 * math.sin(2 * math.pi * now / 1.1 + phase)))
+    timing = clock.time(1.0, 2.2)
+    assert timing.sustained.per_second == pytest.approx(1000, rel=0.003)
+    assert timing.spread_pct > 5
+
+
+def test_a_throttled_stretch_counts():
+    timing = Clock(lambda now: 4e-3 if 2 < now < 2.5 else 1e-3).time(1.0, 2.2)
+    assert timing.sustained.per_second < 850
+    assert min(timing.trace) == pytest.approx(250)
+
+
+def test_the_queue_never_runs_dry_between_the_burst_and_the_end():
+    clock = Clock(lambda _: 1e-3)
+    clock.time(1.0, 2.2)
+    assert [time for time in clock.dry_waits if time > 0.05] == [clock.now]
+
+
+def test_what_is_queued_as_the_window_opens_is_not_timed():
+    clock = Clock(lambda _: 1e-3)
+    timing = clock.time(1.0, 2.2, on_window=lambda: setattr(clock, "now", clock.now + 60))
+    assert timing.sustained.per_second == pytest.approx(1000)
+
+
+def test_the_window_begins_with_the_first_copy_and_takes_each_in_turn():
+    clock, order = Clock(lambda _: 1e-3), []
+    launches = [lambda copy=copy: (clock.launch(), order.append(copy)) for copy in range(7)]
+    Stopwatch(clock, launches).time(0.3, 1.0, 9, on_window=order.clear)
+    assert order == [0, 1, 2, 3, 4, 5, 6, 0, 1]
+
+
+@given(slices, st.integers(1, 100))
+def test_the_rate_is_total_work_over_total_time_and_lies_within_a_short_trace(parts, repeats):
+    timing = Timing(parts[0], parts * repeats)
+    rate = sum(part.launches for part in parts) / sum(part.seconds for part in parts)
+    assert timing.sustained.per_second == pytest.approx(rate)
+    assert len(timing.trace) <= 120
+    assert min(timing.trace) * 0.999 <= rate <= max(timing.trace) * 1.001
+
+
+def test_one_slice_has_no_spread():
+    assert Timing(Slice(1, 1.0), [Slice(1, 1.0)]).spread_pct is None
