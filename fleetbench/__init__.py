@@ -1,1 +1,58 @@
+"""Verified GEMM benchmarks on every GPU of a Ray cluster, stored as Parquet.
+
+`__all__` is the Python API, and all else is internal. Names load on first use, because every node
+imports this package, and needs none of the store's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fleetbench.aggregator.report import Report
+    from fleetbench.api.diagnosis import Diagnosis, doctor
+    from fleetbench.api.measuring import Interrupted, run, submit
+    from fleetbench.api.progress import Progress
+    from fleetbench.api.reading import DamageWarning, coverage, query, runs
+    from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
+    from fleetbench.schemas.suite import cases
+
 __version__ = "0.1.0"
+__all__ = [
+    "DamageWarning",
+    "Diagnosis",
+    "FleetbenchError",
+    "InputError",
+    "Interrupted",
+    "Progress",
+    "Report",
+    "RunError",
+    "cases",
+    "coverage",
+    "doctor",
+    "query",
+    "run",
+    "runs",
+    "submit",
+]
+
+_MODULES = {
+    "aggregator.report": ("Report",),
+    "api.diagnosis": ("Diagnosis", "doctor"),
+    "api.measuring": ("Interrupted", "run", "submit"),
+    "api.progress": ("Progress",),
+    "api.reading": ("DamageWarning", "coverage", "query", "runs"),
+    "schemas.errors": ("FleetbenchError", "InputError", "RunError"),
+    "schemas.suite": ("cases",),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The Parquet store, the DuckDB views over it, and reports. It knows no GPU and no Ray."""

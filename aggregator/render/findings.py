@@ -1,0 +1,96 @@
+"""A report's findings and its verdict, for people."""
+
+from collections.abc import Iterator, Sequence
+
+from fleetbench.aggregator.render.coverage import case_name
+from fleetbench.aggregator.render.text import (
+    WIDTH,
+    Line,
+    Tone,
+    abridge,
+    align,
+    column_widths,
+    printable,
+    width_of,
+    wrap,
+)
+from fleetbench.aggregator.report import Affected, Finding, Report
+from fleetbench.schemas.result import Status
+from fleetbench.schemas.text import plural
+
+# A fault of the whole fleet must not scroll the others away.
+_MOST_FINDINGS, _MOST_DEVICES = 20, 8
+_UNFINISHED = "the run is under way or was cut off"
+
+
+def findings(report: Report) -> Iterator[Line]:
+    if not report.ok:
+        yield Line("Findings", Tone.HEADING)
+        for damage in report.damaged:
+            yield from wrap(f"damaged: {damage}", Tone.BAD, indent=2, hang=2)
+        if report.nothing_measured:
+            yield Line(f"  nothing was measured{_why_nothing(report)}", Tone.BAD)
+        yield from _list(report.findings, Tone.BAD, report.run_id)
+        yield Line()
+    if report.excused:
+        yield Line("Busy, but verified recently", Tone.HEADING)
+        yield from _list(report.excused, Tone.PLAIN, report.run_id)
+        yield Line()
+    yield from wrap(_verdict(report), Tone.GOOD if report.ok else Tone.BAD, hang=2)
+
+
+def _verdict(report: Report) -> str:
+    names = ("verified", "unsupported", "failed", "missing")
+    totals = {name: sum(row[name] for row in report.coverage) for name in names}
+    counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
+    found = len(report.findings) + len(report.damaged) + report.nothing_measured
+    subject = f"Run {report.run_id}" if report.run_id else "Latest results"
+    return (
+        f"{subject}: {', '.join(counts)}. {plural(found, 'finding') if found else 'No findings'}."
+    )
+
+
+def _why_nothing(report: Report) -> str:
+    if not report.coverage:
+        return ": the store holds no results"
+    if all(row["unsupported"] == row["expected"] for row in report.coverage):
+        return ": every case is unsupported, as the column `reason` of `results` explains"
+    return ""
+
+
+def _list(found: Sequence[Finding], tone: Tone, run_id: str | None) -> Iterator[Line]:
+    for finding in found[:_MOST_FINDINGS]:
+        reason = finding.reason or (_UNFINISHED if finding.status == Status.PENDING else "")
+        yield from wrap(f"{finding.status}: {reason}".rstrip(": "), tone, indent=2, hang=2)
+        yield from _devices(finding.devices)
+    if len(found) > _MOST_FINDINGS:
+        yield Line(f"  and {plural(len(found) - _MOST_FINDINGS, 'more reason')}", tone)
+    if len(found) > _MOST_FINDINGS or any(len(f.devices) > _MOST_DEVICES for f in found):
+        rows = f"results WHERE run_id = '{run_id}' AND" if run_id else "latest_results WHERE"
+        yield Line("  To list them all, give this to `fleetbench query`:", Tone.QUIET)
+        yield Line("    SELECT node, device_id, case_id, status, reason", Tone.QUIET)
+        yield Line(printable(f"    FROM {rows} status NOT IN ('ok', 'unsupported')"), Tone.QUIET)
+
+
+def _devices(devices: Sequence[Affected]) -> Iterator[Line]:
+    shown, rest = devices[:_MOST_DEVICES], devices[_MOST_DEVICES:]
+    names = [[printable(d.node), printable(_which(d))] for d in shown]
+    widths = column_widths(names)
+    for device, cells in zip(shown, names, strict=True):
+        where = " " * 6 + align(cells, widths, right=())
+        cases = [case_name(*case) for case in device.cases]
+        what = ", ".join(cases) if len(cases) <= 2 else plural(len(cases), "case")
+        if width_of(f"{where}  {what}") <= WIDTH:
+            yield Line(f"{where}  {what}")
+        else:
+            yield Line(where)
+            yield from wrap(what, indent=8)
+    if rest:
+        nodes = list(dict.fromkeys(device.node for device in rest))
+        yield from wrap(f"and {len(rest):,} more on {abridge(nodes, 8)}", indent=6, hang=2)
+
+
+def _which(device: Affected) -> str:
+    name = device.device_id.removeprefix(f"{device.node}/")
+    address = device.pci_bus_id
+    return f"{name} at {address}" if address and address not in name else name

@@ -1,0 +1,67 @@
+"""Plain text in columns. Nothing is ever cut short, and no word is broken."""
+
+import textwrap
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+WIDTH = 100
+
+
+class Tone(Enum):
+    PLAIN = auto()
+    HEADING = auto()
+    QUIET = auto()
+    GOOD = auto()
+    BAD = auto()
+
+
+class Line(NamedTuple):
+    text: str = ""
+    tone: Tone = Tone.PLAIN
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that stored text cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def width_of(text: str) -> int:
+    """In a terminal's cells."""
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+
+
+def column_widths(rows: Iterable[Sequence[str]]) -> list[int]:
+    return [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+
+
+def align(cells: Sequence[str], widths: Sequence[int], right: Container[int], gap: int = 2) -> str:
+    """One line of a table. `right` holds the positions of the columns of numbers."""
+    padded = []
+    for position, (cell, width) in enumerate(zip(cells, widths, strict=True)):
+        padding = " " * (width - width_of(cell))
+        padded.append(padding + cell if position in right else cell + padding)
+    return (" " * gap).join(padded).rstrip()
+
+
+def wrap(text: str, tone: Tone = Tone.PLAIN, indent: int = 0, hang: int = 0) -> list[Line]:
+    lines = textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hang),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [Line(line, tone) for line in lines]
+
+
+def abridge(names: Sequence[str], most: int) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,130 @@
+"""The coverage report: of one run, or of the fleet as last seen."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.snapshot import Damage
+from fleetbench.schemas.errors import InputError
+
+LATEST = "latest"
+_COVERAGE_ORDER = (
+    "sku NULLS LAST, unsupported = expected, op DESC, pipe, case_id, impl <> 'fleetbench', impl"
+)
+
+
+class Affected(NamedTuple):
+    node: str
+    device_id: str
+    pci_bus_id: str | None
+    cases: tuple[tuple[str, str], ...]
+    """Each `case_id` with its `impl`."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The devices that share one status and reason."""
+
+    status: str
+    reason: str | None
+    devices: tuple[Affected, ...]
+
+
+class Population(NamedTuple):
+    devices: int
+    nodes: int
+    is_cpu: bool
+
+
+@dataclass(frozen=True)
+class Report:
+    run_id: str | None
+    """None for the fleet as last seen."""
+    coverage: Rows
+    findings: tuple[Finding, ...]
+    excused: tuple[Finding, ...]
+    """Busy devices that have a recent verified result."""
+    nothing_measured: bool
+    skus: Mapping[str | None, Population] = field(hash=False)
+
+    @property
+    def damaged(self) -> tuple[Damage, ...]:
+        return self.coverage.damaged
+
+    @property
+    def ok(self) -> bool:
+        return not (self.findings or self.damaged or self.nothing_measured)
+
+
+def coverage(database: Database, run_id: str | None, max_age_s: float) -> Report:
+    if run_id is None:
+        rows, tally, scope = "latest_results", "coverage", {}
+    else:
+        rows = "(FROM results WHERE run_id = $run_id)"
+        tally, scope = "(FROM run_coverage WHERE run_id = $run_id)", {"run_id": run_id}
+    # Not `latest_results`: tonight's `busy` does not undo what was measured before.
+    measured = f"SELECT 1 FROM {rows if run_id else 'results'} WHERE status = 'ok' LIMIT 1"
+    populations = database.fetch(
+        f"""SELECT sku, count(DISTINCT device_id) AS devices, count(DISTINCT node) AS nodes,
+               count(*) FILTER (vendor = 'cpu') > 0 AS is_cpu
+            FROM {rows} GROUP BY sku""",
+        **scope,
+    )
+    troubles = _troubles(database, rows, scope, max_age_s)
+    return Report(
+        run_id,
+        database.fetch(f"FROM {tally} ORDER BY {_COVERAGE_ORDER}", **scope),
+        findings=_group(troubles, excused=False),
+        excused=_group(troubles, excused=True),
+        nothing_measured=not database.fetch(measured, **scope),
+        skus={row.pop("sku"): Population(**row) for row in populations},
+    )
+
+
+def find_run(database: Database, name: str) -> str:
+    """The id of the run with this id, of the latest with this tag, or of the latest of all."""
+    found = database.fetch(
+        """SELECT run_id FROM runs WHERE $name IN (run_id, tag) OR $is_latest
+           ORDER BY run_id = $name DESC, started_at DESC, run_id DESC LIMIT 1""",
+        name=name,
+        is_latest=name.lower() == LATEST,
+    )
+    if found:
+        return str(found[0]["run_id"])
+    skipped = f" ({database.damaged[0]})" if database.damaged else ""
+    if name.lower() == LATEST:
+        raise InputError(f"the store holds no run{skipped}")
+    raise InputError(f"no run has the id or tag {name!r}{skipped}; `fleetbench runs` lists them")
+
+
+def _troubles(database: Database, rows: str, scope: Mapping[str, str], max_age_s: float) -> Rows:
+    now = datetime.now(UTC)
+    return database.fetch(
+        f"""WITH recently_verified AS (
+                SELECT device_id FROM results WHERE status = 'ok' AND measured_at >= $since
+            )
+            SELECT status, reason, node, device_id, any_value(pci_bus_id) AS pci_bus_id,
+                list([case_id, impl] ORDER BY case_id, impl) AS cases,
+                status = 'busy' AND device_id IN (FROM recently_verified) AS excused
+            FROM {rows} WHERE is_failed(status) OR is_missing(status)
+            GROUP BY status, reason, node, device_id
+            ORDER BY status <> 'wrong', is_missing(status), status <> 'lost', status, reason,
+                node, pci_bus_id, device_id""",
+        since=now - timedelta(seconds=min(max_age_s, now.timestamp())),
+        **scope,
+    )
+
+
+def _group(troubles: Rows, excused: bool) -> tuple[Finding, ...]:
+    chosen = (row for row in troubles if row["excused"] == excused)
+    findings = []
+    for (status, reason), rows in itertools.groupby(chosen, lambda r: (r["status"], r["reason"])):
+        devices = tuple(
+            Affected(r["node"], r["device_id"], r["pci_bus_id"], tuple(map(tuple, r["cases"])))
+            for r in rows
+        )
+        findings.append(Finding(status, reason, devices))
+    return tuple(findings)

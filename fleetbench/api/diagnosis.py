@@ -1,0 +1,78 @@
+"""What nodes have and lack, found without measuring anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+
+from fleetbench.agent.planning import plan
+from fleetbench.api import fleet
+from fleetbench.api.fleet import Names
+from fleetbench.api.progress import Progress
+from fleetbench.schemas.device import Fault
+from fleetbench.schemas.plan import Target
+from fleetbench.schemas.result import Status
+from fleetbench.schemas.suite import cases
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    targets: tuple[Target, ...]
+    """Every device that a run would expect, faulty ones too."""
+    faults: Mapping[Fault, tuple[Target, ...]] = field(hash=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether a run would measure something, and meet no fault."""
+        is_ready = any(not target.device.fault for target in self.targets)
+        return is_ready and all(fault.status is Status.UNSUPPORTED for fault in self.faults)
+
+    @property
+    def rows(self) -> list[dict[str, object]]:
+        """One for each device."""
+        return [_row(target) for target in self.targets]
+
+
+def doctor(
+    *,
+    all_nodes: bool = False,
+    node: Names = None,
+    exclude: Names = None,
+    address: str | None = None,
+    backend: str | None = None,
+    skus: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> Diagnosis:
+    """Examines this machine, or a cluster if given an address or a choice of nodes."""
+    is_cluster = all_nodes or node or exclude or address is not None
+    selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None)
+    catalogue, backend = fleet.load_catalogue(skus), fleet.check_backend(backend)
+    progress = progress or Progress()
+    with fleet.cluster(address) if is_cluster else fleet.this_machine() as executor:
+        progress.message(f"Using {executor.description}.")
+        nodes = executor.inventory(backend)
+    if fleet.fell_back_to_cpu(nodes, backend):
+        progress.message("No GPU was found, so a run would measure the CPU.")
+    targets = plan(nodes, cases("quick"), catalogue, selection)
+    faults: dict[Fault, list[Target]] = {}
+    for target in targets:
+        if target.device.fault:
+            faults.setdefault(target.device.fault, []).append(target)
+    commonest_first = sorted(faults.items(), key=lambda item: -len(item[1]))
+    return Diagnosis(targets, {fault: tuple(found) for fault, found in commonest_first})
+
+
+def _row(target: Target) -> dict[str, object]:
+    device, fault = target.device, target.device.fault
+    return {
+        "node": target.node.name,
+        "device_id": target.device_id,
+        "sku": target.sku.name if target.sku else None,
+        "backend": device.backend,
+        "arch": device.arch,
+        "memory_bytes": device.memory_bytes,
+        "pci_bus_id": device.pci_bus_id,
+        "driver_version": device.driver_version,
+        "status": str(fault.status if fault else Status.OK),
+        "cause": fault.cause if fault else None,
+        "cure": fault.cure if fault else None,
+    }

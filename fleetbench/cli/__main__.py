@@ -1,0 +1,3 @@
+from fleetbench.cli import main
+
+raise SystemExit(main())

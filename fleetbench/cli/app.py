@@ -1,0 +1,82 @@
+"""The commands, and the one place where an error becomes a line and an exit code."""
+
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import fleetbench
+from fleetbench.cli import doctor, measuring, reading
+from fleetbench.cli.output import say
+from fleetbench.schemas.errors import FleetbenchError, InputError, RunError, describe
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None)
+app.command()(measuring.submit)
+app.command()(measuring.run)
+app.command()(doctor.doctor)
+app.command()(reading.query)
+app.command()(reading.runs)
+app.add_typer(reading.report, name="report")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show an error's traceback.")] = False,
+) -> None:
+    """Verify and time every GPU of a Ray cluster, and report from Parquet.
+
+    Exit codes: 0 all is well, 1 a finding, 2 bad usage or input, 3 could not run at all.
+    """
+    if version:
+        typer.echo(f"fleetbench {fleetbench.__version__}")
+        raise typer.Exit
+    if not context.invoked_subcommand:
+        typer.echo(context.get_help(), err=True)
+        raise typer.Exit(InputError.exit_code)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    debug = "--debug" in given  # anywhere, since people add it to the end of what just failed
+    # A scheduler's SIGTERM ends a run as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "skipped ")  # commands name damaged files themselves
+            return _invoke([argument for argument in given if argument != "--debug"])
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        message, exit_code = _explain(error, debug)
+        say(f"fleetbench: {message}")
+        return exit_code
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _invoke(arguments: list[str]) -> int:
+    command = typer.main.get_command(app)
+    exit_code = command.main(arguments, "fleetbench", standalone_mode=False, max_content_width=100)
+    if exit_code == 128 + signal.SIGINT:  # what Typer makes of Ctrl-C
+        raise RunError("interrupted")
+    return int(exit_code or 0)
+
+
+def _explain(error: Exception, debug: bool) -> tuple[str, int]:
+    if isinstance(error, FleetbenchError):
+        return describe(error), error.exit_code
+    # A usage error. Its class is Click's in some versions of Typer, and a private one in others.
+    if format_message := getattr(error, "format_message", None):
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "fleetbench"
+        message = " ".join(format_message().split()).removesuffix(".")
+        if message.startswith("Usage:"):
+            message = "Missing command"
+        return f"{message}; see `{path} --help`", InputError.exit_code
+    return describe(error) + ("" if debug else "; --debug shows where"), RunError.exit_code
