@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from fleetbench.aggregator import snapshot
-from fleetbench.aggregator.store import RESULTS, Store
+from fleetbench.aggregator.store import Store
 from fleetbench.schemas.errors import InputError, unknown
 
 # In the order of their dependence.
@@ -40,8 +40,8 @@ class Database:
         self._attach(files)
         for name in ("macros", *VIEWS):
             self._connection.execute(_read_sql(f"views/{name}.sql"))
-        self._connection.execute("SET allowed_directories = ?", [[store.path(RESULTS)]])
-        self._connection.execute("SET allowed_paths = ?", [list(files.sealed)])
+        readable = {*files.sealed, *map(_unglobbed, files.sealed)}
+        self._connection.execute("SET allowed_paths = ?", [list(readable)])
         self._connection.execute(
             "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
             "SET enable_external_access = false; SET lock_configuration = true"
@@ -54,9 +54,9 @@ class Database:
         self._connection.close()
         self._spill.cleanup()
 
-    def fetch(self, sql: str, **parameters: object) -> Rows:
+    def fetch(self, sql: str, /, **parameters: object) -> Rows:
         """For our own SQL."""
-        return self._rows(self._connection.execute(sql, parameters).arrow())
+        return self._rows(self._connection.sql(sql, params=parameters or None).to_arrow_table())
 
     def select(self, sql: str) -> Rows:
         """For a user's SQL, which must be one SELECT."""
@@ -79,15 +79,14 @@ class Database:
         self._connection.register("unsealed", files.unsealed)
         sources = ["FROM unsealed"]
         if files.sealed:
-            # DuckDB takes each path for a glob, and a folder named `node=a` for a column.
-            paths = [re.sub(r"[*?\[]", r"[\g<0>]", path) for path in files.sealed]
+            paths = [_unglobbed(path) for path in files.sealed]
+            # Or DuckDB would take a folder named `node=a` for a column.
             self._connection.read_parquet(paths, hive_partitioning=False).create_view("sealed")
             sources.append("FROM sealed")
         self._connection.execute(f"CREATE VIEW published AS {' UNION ALL '.join(sources)}")
 
-    def _rows(self, reader: pa.RecordBatchReader) -> Rows:
+    def _rows(self, table: pa.Table) -> Rows:
         # Through Arrow, because DuckDB needs pytz to hand over a timestamp itself.
-        table = reader.read_all()
         columns = [_values(column) for column in table.columns]
         names = tuple(table.column_names)
         rows = Rows(dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
@@ -97,6 +96,10 @@ class Database:
 
 def _read_sql(name: str) -> str:
     return (resources.files(__package__) / name).read_text()
+
+
+def _unglobbed(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:

@@ -47,7 +47,8 @@ class Report:
     findings: tuple[Finding, ...]
     excused: tuple[Finding, ...]
     """Busy devices that have a recent verified result."""
-    nothing_measured: bool
+    nothing_measured: str | None
+    """If so, why."""
     skus: Mapping[str | None, Population] = field(hash=False)
 
     @property
@@ -79,9 +80,16 @@ def coverage(database: Database, run_id: str | None, max_age_s: float) -> Report
         database.fetch(f"FROM {tally} ORDER BY {_COVERAGE_ORDER}", **scope),
         findings=_group(troubles, excused=False),
         excused=_group(troubles, excused=True),
-        nothing_measured=not database.fetch(measured, **scope),
+        nothing_measured=None
+        if database.fetch(measured, **scope)
+        else _why_nothing(database, rows, scope),
         skus={row.pop("sku"): Population(**row) for row in populations},
     )
+
+
+def of_nothing(why: str) -> Report:
+    """For a run that found no device, and so stored nothing."""
+    return Report(None, Rows(), findings=(), excused=(), nothing_measured=why, skus={})
 
 
 def find_run(database: Database, name: str) -> str:
@@ -98,6 +106,16 @@ def find_run(database: Database, name: str) -> str:
     if name.lower() == LATEST:
         raise InputError(f"the store holds no run{skipped}")
     raise InputError(f"no run has the id or tag {name!r}{skipped}; `fleetbench runs` lists them")
+
+
+def _why_nothing(database: Database, rows: str, scope: Mapping[str, str]) -> str:
+    found = database.fetch(f"SELECT DISTINCT status, reason FROM {rows} ORDER BY ALL", **scope)
+    if not found:
+        return "the store holds no results"
+    if any(row["status"] != "unsupported" for row in found):
+        return "no case was verified"
+    reasons = "; ".join(row["reason"] for row in found[:3] if row["reason"])
+    return "every case is unsupported" + (f" ({reasons})" if reasons else "")
 
 
 def _troubles(database: Database, rows: str, scope: Mapping[str, str], max_age_s: float) -> Rows:

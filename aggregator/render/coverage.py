@@ -64,14 +64,18 @@ class _Layout:
         if any(row["pct_of_peak"] is not None for row in rows):
             self._names.append("peak")
         self._right = {i for i, name in enumerate(self._names) if name not in _LEFT}
-        cells = [self._names, *map(self._cells, rows)]
+        # The heading "verified" reaches into the column of names, whose own heading is short.
+        headings = ["case", "", *self._names[2:]]
+        cells = [headings, *map(self._cells, rows)]
         longest, *figures = column_widths(cells)
         room = WIDTH - len(_INDENT) - sum(figures)
         self._gap = 2 if longest + 2 * len(figures) <= room else 1
         room -= self._gap * len(figures)
-        fitting = (width for row in cells if (width := width_of(row[0])) <= room)
-        self._widths = [max(fitting, default=len("case")), *figures]
-        self.header = self._align(self._names)
+        fitting = [width for row in cells if (width := width_of(row[0])) <= room]
+        self._widths = [max([*fitting, len("case verified")]), *figures]
+        header = self._align(headings)
+        end = len(_INDENT) + self._widths[0] + self._gap + figures[0]
+        self.header = header[: end - len("verified")] + "verified" + header[end:]
 
     def lines(self, row: Row) -> list[str]:
         name, *figures = self._cells(row)

@@ -29,7 +29,7 @@ def findings(report: Report) -> Iterator[Line]:
         for damage in report.damaged:
             yield from wrap(f"damaged: {damage}", Tone.BAD, indent=2, hang=2)
         if report.nothing_measured:
-            yield Line(f"  nothing was measured{_why_nothing(report)}", Tone.BAD)
+            yield from wrap(f"nothing measured: {report.nothing_measured}", Tone.BAD, 2, hang=2)
         yield from _list(report.findings, Tone.BAD, report.run_id)
         yield Line()
     if report.excused:
@@ -43,19 +43,10 @@ def _verdict(report: Report) -> str:
     names = ("verified", "unsupported", "failed", "missing")
     totals = {name: sum(row[name] for row in report.coverage) for name in names}
     counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
-    found = len(report.findings) + len(report.damaged) + report.nothing_measured
+    found = len(report.findings) + len(report.damaged) + bool(report.nothing_measured)
     subject = f"Run {report.run_id}" if report.run_id else "Latest results"
-    return (
-        f"{subject}: {', '.join(counts)}. {plural(found, 'finding') if found else 'No findings'}."
-    )
-
-
-def _why_nothing(report: Report) -> str:
-    if not report.coverage:
-        return ": the store holds no results"
-    if all(row["unsupported"] == row["expected"] for row in report.coverage):
-        return ": every case is unsupported, as the column `reason` of `results` explains"
-    return ""
+    summary = f"{subject}: {', '.join(counts)}" if report.coverage else "No results"
+    return f"{summary}. {plural(found, 'finding') if found else 'No findings'}."
 
 
 def _list(found: Sequence[Finding], tone: Tone, run_id: str | None) -> Iterator[Line]:

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 
+from fleetbench.agent.cluster import ClusterExecutor
+from fleetbench.agent.local import LocalExecutor
 from fleetbench.agent.planning import plan
 from fleetbench.api import fleet
 from fleetbench.api.fleet import Names
 from fleetbench.api.progress import Progress
-from fleetbench.schemas.device import Fault
+from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.suite import cases
@@ -16,6 +18,8 @@ from fleetbench.schemas.suite import cases
 
 @dataclass(frozen=True)
 class Diagnosis:
+    nodes: tuple[Node, ...]
+    """All that were found, whether chosen or not."""
     targets: tuple[Target, ...]
     """Every device that a run would expect, faulty ones too."""
     faults: Mapping[Fault, tuple[Target, ...]] = field(hash=False)
@@ -45,20 +49,18 @@ def doctor(
     """Examines this machine, or a cluster if given an address or a choice of nodes."""
     is_cluster = all_nodes or node or exclude or address is not None
     selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None)
-    catalogue, backend = fleet.load_catalogue(skus), fleet.check_backend(backend)
-    progress = progress or Progress()
-    with fleet.cluster(address) if is_cluster else fleet.this_machine() as executor:
-        progress.message(f"Using {executor.description}.")
-        nodes = executor.inventory(backend)
-    if fleet.fell_back_to_cpu(nodes, backend):
-        progress.message("No GPU was found, so a run would measure the CPU.")
+    catalogue = fleet.load_catalogue(skus)
+    with ClusterExecutor(address) if is_cluster else LocalExecutor() as executor:
+        nodes = fleet.inventory(executor, backend, progress or Progress())
     targets = plan(nodes, cases("quick"), catalogue, selection)
     faults: dict[Fault, list[Target]] = {}
     for target in targets:
         if target.device.fault:
             faults.setdefault(target.device.fault, []).append(target)
     commonest_first = sorted(faults.items(), key=lambda item: -len(item[1]))
-    return Diagnosis(targets, {fault: tuple(found) for fault, found in commonest_first})
+    return Diagnosis(
+        tuple(nodes), targets, {fault: tuple(found) for fault, found in commonest_first}
+    )
 
 
 def _row(target: Target) -> dict[str, object]:

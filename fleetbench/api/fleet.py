@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fleetbench.agent import backends
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.selection import Selection
+from fleetbench.api.progress import Progress
 from fleetbench.schemas.catalogue import Catalogue
 from fleetbench.schemas.device import CPU, Node
-from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.text import plural
 
 Names = str | Iterable[str] | None
 
@@ -26,30 +27,19 @@ def load_catalogue(additions: str | os.PathLike[str] | None) -> Catalogue:
     return Catalogue(Path(additions) if additions else None)
 
 
-def check_backend(name: str | None) -> str | None:
-    if name is None:
-        return None
-    known = backends.registered()
-    for spelling in (name, name.strip().lower()):
-        if spelling in known:
-            return spelling
-    raise unknown("back end", name, known)
+def no_gpu(nodes: Sequence[Node]) -> str:
+    return (
+        f"no GPU was found on {plural(len(nodes), 'node')}; "
+        "add nodes that have GPUs, or measure CPUs with --backend cpu"
+    )
 
 
-def this_machine() -> Executor:
-    from fleetbench.agent.local import LocalExecutor
-
-    return LocalExecutor()
-
-
-def cluster(address: str | None) -> Executor:
-    from fleetbench.agent.cluster import ClusterExecutor
-
-    return ClusterExecutor(address)
-
-
-def fell_back_to_cpu(nodes: Sequence[Node], backend: str | None) -> bool:
-    return backend != CPU and any(device.is_cpu for node in nodes for device in node.devices)
+def inventory(executor: Executor, backend: str | None, progress: Progress) -> list[Node]:
+    progress.message(f"Using {executor.description}.")
+    nodes = executor.inventory(backend)
+    if backend != CPU and any(device.is_cpu for node in nodes for device in node.devices):
+        progress.message("No GPU was found, so fleetbench measures the CPU.")
+    return nodes
 
 
 def _names(given: Names) -> tuple[str, ...]:

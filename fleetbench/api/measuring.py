@@ -1,10 +1,13 @@
 """A run from end to end: plan, execute, store, report."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Unpack
 
 import fleetbench
+from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.executor import Executor
+from fleetbench.agent.local import LocalExecutor
 from fleetbench.agent.planning import plan
 from fleetbench.aggregator import report
 from fleetbench.aggregator.database import Database
@@ -39,7 +42,7 @@ def submit(
 ) -> report.Report:
     """Measures the chosen GPUs of a Ray cluster, stores the results, and reports on them."""
     request = check(suite, fleet.select(all_nodes, node, exclude, sku, gpu), keywords)
-    return _measure(request, fleet.cluster(address), progress or Progress())
+    return _measure(request, lambda: ClusterExecutor(address), progress or Progress())
 
 
 def run(
@@ -52,15 +55,20 @@ def run(
 ) -> report.Report:
     """As `submit`, on this machine alone and without Ray."""
     request = check(suite, fleet.select(not (sku or gpu), None, None, sku, gpu), keywords)
-    return _measure(request, fleet.this_machine(), progress or Progress())
+    return _measure(request, LocalExecutor, progress or Progress())
 
 
-def _measure(request: Request, executor: Executor, progress: Progress) -> report.Report:
+def _measure(
+    request: Request, connect: Callable[[], Executor], progress: Progress
+) -> report.Report:
     recorder = Recorder(request.store, request.tag)
     has_begun = False
     try:
-        with executor:
-            targets = _plan(request, executor, progress)
+        with connect() as executor:
+            nodes = fleet.inventory(executor, request.backend, progress)
+            targets = plan(nodes, request.cases, request.catalogue, request.selection)
+            if not targets:
+                return report.of_nothing(fleet.no_gpu(nodes))
             recorder.begin(targets, _settings(request, executor))
             has_begun = True
             progress.planned(recorder.run_id, targets)
@@ -70,15 +78,6 @@ def _measure(request: Request, executor: Executor, progress: Progress) -> report
             raise
         raise Interrupted(_report(request, recorder.run_id)) from None
     return _report(request, recorder.run_id)
-
-
-def _plan(request: Request, executor: Executor, progress: Progress) -> Plan:
-    progress.message(f"Using {executor.description}.")
-    nodes = executor.inventory(request.backend)
-    targets = plan(nodes, request.cases, request.catalogue, request.selection)
-    if fleet.fell_back_to_cpu(nodes, request.backend):
-        progress.message("No GPU was found, so the CPU is measured.")
-    return targets
 
 
 def _execute(

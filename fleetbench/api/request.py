@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from fleetbench.agent.executor import Options
+from fleetbench.agent.measure.problems import check_range
 from fleetbench.agent.selection import Selection
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults, fleet
@@ -75,10 +76,10 @@ def check(suite: Location | None, selection: Selection, keywords: Keywords) -> R
     given = {name: value for name, value in keywords.items() if value is not None}
     work = {name: value for name, value in given.items() if name in Work.__annotations__}
     return Request(
-        cases=tuple(dict.fromkeys(map(_with_known_arch, cases(suite, **work)))),
+        cases=tuple(map(_check_case, cases(suite, **work))),
         selection=selection,
         catalogue=fleet.load_catalogue(keywords.get("skus")),
-        backend=fleet.check_backend(keywords.get("backend")),
+        backend=keywords.get("backend"),
         options=_options(keywords),
         max_age_s=parse_duration(given.get("max_age", defaults.MAX_AGE), "max-age"),
         tag=_check_tag(keywords.get("tag")),
@@ -87,11 +88,13 @@ def check(suite: Location | None, selection: Selection, keywords: Keywords) -> R
     )
 
 
-def _with_known_arch(case: Case) -> Case:
-    """Also makes one series of sm_90 and sm_90a."""
-    if case.kernel_arch is None:
-        return case
-    return dataclasses.replace(case, kernel_arch=architectures.named(case.kernel_arch).name)
+def _check_case(case: Case) -> Case:
+    """What planning would refuse whatever the device, and only after Ray had started."""
+    if case.kernel_arch is not None:
+        architectures.named(case.kernel_arch)
+    if case.shape:
+        check_range(case)
+    return case
 
 
 def _options(keywords: Keywords) -> Options:
@@ -99,9 +102,7 @@ def _options(keywords: Keywords) -> Options:
     if (wait := keywords.get("wait")) is not None:
         options = dataclasses.replace(options, wait_s=parse_duration(wait, "wait"))
     if (timeout := keywords.get("timeout")) is not None:
-        if not (timeout_s := parse_duration(timeout, "timeout")):
-            raise InputError("timeout must be above 0")
-        options = dataclasses.replace(options, timeout_s=timeout_s)
+        options = dataclasses.replace(options, timeout_s=parse_duration(timeout, "timeout"))
     if (tuning := keywords.get("tuning")) is not None:
         options = dataclasses.replace(options, tuning=read_tuning(Path(tuning)))
     return options

@@ -45,7 +45,7 @@ def doctor(
         progress=PlainLines(),
     )
     if format is Format.TABLE:
-        print_lines([*_ready(found), *_faults(found), _verdict(found)])
+        print_lines([*_ready(found), *_faults(found), *_verdict(found)])
     else:
         print_rows(found.rows, format)
     if not found.ok:
@@ -83,11 +83,15 @@ def _faults(found: "fleetbench.Diagnosis") -> Iterator[Line]:
     yield Line()
 
 
-def _verdict(found: "fleetbench.Diagnosis") -> Line:
+def _verdict(found: "fleetbench.Diagnosis") -> list[Line]:
+    from fleetbench.api.fleet import no_gpu
+
+    if not found.targets:
+        return wrap(f"Not ready: {no_gpu(found.nodes)}.", Tone.BAD, hang=2)
     ready = sum(not target.device.fault for target in found.targets)
     nodes = plural(len({target.node.name for target in found.targets}), "node")
     text = f"Ready: {ready:,} of {plural(len(found.targets), 'device')} on {nodes}."
-    return Line(text, Tone.GOOD if found.ok else Tone.BAD)
+    return [Line(text, Tone.GOOD if found.ok else Tone.BAD)]
 
 
 def _describe(target: "Target") -> str:

@@ -115,10 +115,15 @@ def _measuring(
     backend: BackendOption = None,
     skus: SkusOption = None,
     wait: Annotated[
-        Text, _option("--wait", "TIME", "How long to wait for GPUs that others hold.")
+        Text, _option("--wait", "TIME", "How long to wait for GPUs that others hold. Default: 60s.")
     ] = None,
     timeout: Annotated[
-        Text, _option("--timeout", "TIME", "How long a case may take before it counts as hung.")
+        Text,
+        _option(
+            "--timeout",
+            "TIME",
+            "When a case counts as hung, plus an allowance for its size. Default: 120s.",
+        ),
     ] = None,
     max_age: MaxAgeOption = defaults.MAX_AGE,
     tag: Annotated[Text, _option("--tag", "TEXT", "A name for the run.")] = None,
