@@ -58,11 +58,10 @@ def config_from(table: Mapping[str, Any]) -> Config:
     for name, value in fields.items():
         if name not in names:
             raise unknown("key", name, names)
-        if type(value) is not int or not 1 <= value <= 1024:
-            raise InputError(f"{name} must be a whole number from 1 to 1024, not {value!r}")
-    if missing := [
-        name for name in names if name not in fields and name not in ("evict", "balance", "stream")
-    ]:
+        least = min(1, *FAMILIES[family].choices[name])
+        if type(value) is not int or not least <= value <= 1024:
+            raise InputError(f"{name} must be a whole number from {least} to 1024, not {value!r}")
+    if missing := [name for name in names if name not in fields]:
         raise InputError(f"{family} also needs {', '.join(missing)}")
     return FAMILIES[family](**fields)
 

@@ -114,39 +114,34 @@ class _Gemm(Config):
 class Wgmma(_Gemm):
     family = "gemm_wgmma"
     choices: ClassVar = {
-        "tile_m": (128, 192, 256),
+        "tile_m": (128, 256),
         "tile_n": (128, 192, 256),
         "group": (4, 8, 16),
-        "consumers": (2, 3),
         "stages": (3, 4, 5, 6),
         "cluster_m": (1, 2),
         "cluster_n": (1, 2),
         "store_buffers": (1, 2, 4),
+        "held_boxes": (0, 2, 4, 5),
     }
 
-    consumers: int
     stages: int
     cluster_m: int
     cluster_n: int
     store_buffers: int
-    evict: int = 0
-    balance: int = 1
+    held_boxes: int
 
     def is_valid(self, dtype: DType) -> bool:
-        sums = self.tile_m * self.tile_n // (128 * self.consumers)
         return (
-            self.consumers in (2, 3)
-            and self.tile_m % (64 * self.consumers) == 0
-            and self.tile_m <= 256
+            self.tile_m in (128, 256)
             and self.tile_n in (64, 128, 192, 256)
-            and sums <= (192 if self.consumers == 2 else 128)
+            and self.tile_m * self.tile_n // 256 + 16 * self.held_boxes <= 208  # registers
             and self.cluster_m * self.cluster_n <= 2
             and self.stages >= 2
         )
 
     def shared_bytes(self, dtype: DType) -> int:
         ring = self.stages * ((self.tile_m + self.tile_n) * 128 + 16)
-        return ring + 4 * self.consumers * self.store_buffers * 16 * 128
+        return ring + 8 * self.store_buffers * 16 * 128
 
     def _whole(self, dtype: DType) -> tuple[int, int, int]:
         return self.tile_m * self.cluster_m, self.tile_n * self.cluster_n, 1
@@ -158,13 +153,11 @@ class Wgmma(_Gemm):
         # and so share more of their operands in L2.
         tiles = self._tiles(case)
         clusters = ceil_div(tiles, ceil_div(tiles, units // cluster))
-        if not self.balance:
-            clusters = min(tiles, units // cluster)
         a_rows = (self.tile_m if case.layout.b_is_k_major else 64) // self.cluster_n
         b_rows = (self.tile_n if case.layout.a_is_k_major else 64) // self.cluster_m
         return Launch(
             blocks=clusters * cluster,
-            threads=128 * (1 + self.consumers),
+            threads=3 * 128,
             shared_bytes=self.shared_bytes(case.dtype),
             arguments=(
                 self._map(operands["b"], at["b"], a_rows),
@@ -289,7 +282,6 @@ class Adam(Config):
 
     unroll: int
     threads: int
-    stream: int = 0
 
     def is_valid(self, dtype: DType) -> bool:
         return (

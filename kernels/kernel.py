@@ -13,8 +13,10 @@ from fleetbench.kernels.families import Config, Defines
 from fleetbench.schemas.case import Case, Op, Pipe, Shape
 from fleetbench.schemas.errors import UnsupportedError
 
-Tuning = Mapping[tuple[str, str, Ability], Config]
-"""Configurations that replace the defaults, by architecture, `Case.types` and ability."""
+TuningKey = tuple[str, str, Ability]
+"""An architecture, `Case.types` and an ability."""
+Tuning = Mapping[TuningKey, Config]
+"""Configurations that replace the defaults."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ class Kernel:
         if self.case.kernel_arch:
             return False
         return self.is_own or self.case.pipe is Pipe.VECTOR
+
+    @property
+    def tuning_key(self) -> TuningKey:
+        owner = self.arch.name if self.case.kernel_arch else self.card_arch
+        return owner, self.case.types, Ability.needed_by(self.case)
 
     @property
     def program(self) -> Program:

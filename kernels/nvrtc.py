@@ -37,6 +37,7 @@ def build(program: Program) -> Binary:
     options = [
         f"--gpu-architecture={program.target}",
         "--std=c++17",
+        "--device-as-default-execution-space",
         "--ptxas-options=--verbose",
         *(f"-D{name}={value}" for name, value in program.defines),
     ]

@@ -52,11 +52,12 @@ class Workspace:
         for name, pattern in problem.inputs.items():
             operand, start = self.operands[name], self._starts[name]
             table = encode(pattern.table, operand.dtype)
+            for part in (table, pattern.row_ids, pattern.column_ids):  # which decide every byte
+                digest.update(b"" if part is None else part.tobytes())
             for block in blocks(operand):
                 data = row_bytes(pattern.expand(table, block), operand.dtype)
                 if padding := operand.pitch - data.shape[1]:
                     data = np.pad(data, ((0, 0), (0, padding)), constant_values=OUTPUT_POISON)
-                digest.update(data.data)
                 self._session.upload(start + block.first * operand.pitch, data)
             for copy in range(1, self.copies):
                 self._session.copy(start + copy * self._strides[name], start, operand.nbytes)

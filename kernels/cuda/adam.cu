@@ -19,19 +19,11 @@ __device__ inline void step(const Adam &a, float &p, float g, float &m, float &v
 }
 
 __device__ inline float4 load(const float *array, long long at) {
-#if STREAM
-  return __ldcs(reinterpret_cast<const float4 *>(array + at));
-#else
   return __ldg(reinterpret_cast<const float4 *>(array + at));
-#endif
 }
 
 __device__ inline void store(float *array, long long at, float4 values) {
-#if STREAM
-  __stcs(reinterpret_cast<float4 *>(array + at), values);
-#else
   *reinterpret_cast<float4 *>(array + at) = values;
-#endif
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) adam(const Adam a) {

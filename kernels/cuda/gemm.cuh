@@ -55,19 +55,17 @@ __device__ inline OutPair finish(const Gemm &g, int batch, int row, int column, 
   if (USE_C && (!RAGGED || (row < g.m && column < g.n))) {
     // A last odd column reads its neighbour from the row's padding, and nobody stores the result.
     const auto c = *reinterpret_cast<const OutPair *>(g.c + output_offset(g, batch, row, column));
-    first = multiply_add(g.beta, widen(c.first), first);
-    second = multiply_add(g.beta, widen(c.second), second);
+    first = multiply_add(g.beta, widen(first_of(c)), first);
+    second = multiply_add(g.beta, widen(second_of(c)), second);
   }
   return narrow(first, second);
 }
 
-__device__ inline void store_pair(const Gemm &g, int batch, int row, int column, Scalar first,
-                                  Scalar second) {
-  const OutPair pair = finish(g, batch, row, column, first, second);
+__device__ inline void store_pair(const Gemm &g, int batch, int row, int column, OutPair pair) {
   char *target = g.d + output_offset(g, batch, row, column);
   if (!RAGGED || (row < g.m && column + 1 < g.n)) {
     *reinterpret_cast<OutPair *>(target) = pair;
   } else if (row < g.m && column < g.n) {
-    *reinterpret_cast<Out *>(target) = pair.first;
+    *reinterpret_cast<Out *>(target) = first_of(pair);
   }
 }

@@ -152,8 +152,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_mma(const Gemm g) 
 #pragma unroll
     for (int j = 0; j < WARP_N / 8; ++j) {
       const Scalar *pair = &sums[i / 2][j][i % 2 * 2];
-      store_pair(g, tile.batch, tile.m + warp_m + 8 * i + lane / 4,
-                 tile.n + warp_n + 8 * j + lane % 4 * 2, pair[0], pair[1]);
+      const int row = tile.m + warp_m + 8 * i + lane / 4;
+      const int column = tile.n + warp_n + 8 * j + lane % 4 * 2;
+      store_pair(g, tile.batch, row, column, finish(g, tile.batch, row, column, pair[0], pair[1]));
     }
   }
 }

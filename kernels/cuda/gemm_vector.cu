@@ -26,27 +26,24 @@ union alignas(16) Run {
   Word words[RUN / LANES];
 };
 
+constexpr int WORDS = THREAD_N / LANES, RUN_WORDS = RUN / LANES;
+using Sums = Word[THREAD_M][WORDS];
+
 #if IN_TYPE == FP16
-// sum += (element i of a) * b
-__device__ inline void accumulate(Word &sum, const Run &a, int i, Word b) {
-  if (i % 2) {
-    asm("{ .reg .b16 low, high; .reg .b32 both; mov.b32 {low, high}, %1;"
-        "  mov.b32 both, {high, high}; fma.rn.f16x2 %0, both, %2, %0; }"
-        : "+r"(sum) : "r"(a.words[i / 2]), "r"(b));
-  } else {
-    asm("{ .reg .b16 low, high; .reg .b32 both; mov.b32 {low, high}, %1;"
-        "  mov.b32 both, {low, low}; fma.rn.f16x2 %0, both, %2, %0; }"
-        : "+r"(sum) : "r"(a.words[i / 2]), "r"(b));
-  }
+// Rows i and i + 1 meet a pair of columns twice, the second time with the rows exchanged. That
+// gives all four products, and unlike a broadcast it is open to both of the units that do HFMA2.
+__device__ inline void accumulate(Sums &sums, int i, int j, const Run &a, Word b) {
+  const Word pair = a.words[i % RUN / 2], rows = i % 2 ? __byte_perm(pair, 0, 0x1032) : pair;
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(sums[i][j]) : "r"(rows), "r"(b));
 }
-__device__ inline Scalar column_of(const Word *sums, int j) {
-  return widen(u16(sums[j / 2] >> j % 2 * 16));
+__device__ inline Scalar sum_at(const Sums &sums, int i, int j) {
+  return widen(u16(sums[i ^ j % 2][j / 2] >> j % 2 * 16));
 }
 #else
-__device__ inline void accumulate(Word &sum, const Run &a, int i, Word b) {
-  sum = multiply_add(a.words[i], b, sum);
+__device__ inline void accumulate(Sums &sums, int i, int j, const Run &a, Word b) {
+  sums[i][j] = multiply_add(a.words[i % RUN], b, sums[i][j]);
 }
-__device__ inline Scalar column_of(const Word *sums, int j) { return sums[j]; }
+__device__ inline Scalar sum_at(const Sums &sums, int i, int j) { return sums[i][j]; }
 #endif
 
 // One operand's way from global memory, through its two buffers, into runs.
@@ -136,8 +133,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT) gemm_vect
   a.deposit(0), b.deposit(0);
   __syncthreads();
 
-  constexpr int WORDS = THREAD_N / LANES, RUN_WORDS = RUN / LANES;
-  Word sums[THREAD_M][WORDS] = {};
+  Sums sums = {};
   Run from_a[2][THREAD_M / RUN], from_b[2][THREAD_N / RUN];
   int buffer = 0;
   a.load(from_a[0], buffer, 0, thread_m);
@@ -156,14 +152,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT) gemm_vect
       a.load(from_a[(k + 1) % 2], buffer, (k + 1) % TILE_K, thread_m);
       b.load(from_b[(k + 1) % 2], buffer, (k + 1) % TILE_K, thread_n);
 #pragma unroll
-      for (int i = 0; i < THREAD_M; ++i) {
-#pragma unroll
-        for (int across = 0; across < WORDS; ++across) {
-          // To and fro, so that each instruction shares an operand with the one before.
-          const int j = i % 2 ? WORDS - 1 - across : across;
-          accumulate(sums[i][j], from_a[k % 2][i / RUN], i % RUN,
-                     from_b[k % 2][j / RUN_WORDS].words[j % RUN_WORDS]);
-        }
+      for (int at = 0; at < THREAD_M * WORDS; ++at) {
+        // To and fro, so that each instruction shares an operand with the one before.
+        const int j = at / THREAD_M, i = j % 2 ? THREAD_M - 1 - at % THREAD_M : at % THREAD_M;
+        accumulate(sums, i, j, from_a[k % 2][i / RUN],
+                   from_b[k % 2][j / RUN_WORDS].words[j % RUN_WORDS]);
       }
     }
   }
@@ -172,8 +165,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT) gemm_vect
   for (int i = 0; i < THREAD_M; ++i) {
 #pragma unroll
     for (int j = 0; j < THREAD_N; j += 2) {
-      store_pair(g, tile.batch, tile.m + a.place(thread_m, i), tile.n + b.place(thread_n, j),
-                 column_of(sums[i], j), column_of(sums[i], j + 1));
+      const int row = tile.m + a.place(thread_m, i), column = tile.n + b.place(thread_n, j);
+      const Scalar first = sum_at(sums, i, j), second = sum_at(sums, i, j + 1);
+      store_pair(g, tile.batch, row, column, finish(g, tile.batch, row, column, first, second));
     }
   }
 }

@@ -1,15 +1,17 @@
 // GEMM on Hopper's matrix pipe.
 //
 // Blocks are persistent, and walk the output in TILE_M x TILE_N tiles. In each, one producer thread
-// has TMA fill a ring of STAGES slices of A and B, each 128 bytes of K deep, and CONSUMERS
+// has TMA fill a ring of STAGES slices of A and B, each 128 bytes of K deep, and two consumer
 // warpgroups multiply them with wgmma. The two blocks of a cluster take neighbouring tiles: each
 // fetches half of the operand that they share, and multicasts it. Every warp sends its rows of the
-// result through a swizzled staging area, from which TMA stores them while the next tile begins.
-// TMA pads and clips at the edges, so any shape takes the same path.
+// result, box by box, through a swizzled staging area from which TMA stores them. An SM stores
+// slowly, so the last HELD_BOXES wait in registers, and leave while the next tile is multiplied.
+// TMA pads operands with zeros at the edges, so any shape takes the same main loop.
 #include "gemm.cuh"
 #include "hopper.cuh"
 #include "wgmma.cuh"
 
+constexpr int CONSUMERS = 2;
 constexpr int ROW_BYTES = 128;
 constexpr int TILE_K = ROW_BYTES * 8 / IN_BITS;
 constexpr int PANEL_BYTES = 64 * ROW_BYTES;  // 64 rows of the output's worth of one slice
@@ -19,6 +21,7 @@ constexpr int PANELS = TILE_M / 64 / CONSUMERS;  // of A, for each consumer
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
 constexpr int BOX_BYTES = 16 * ROW_BYTES;  // what a warp stores at a time
 constexpr int BOX_COLUMNS = ROW_BYTES / sizeof(Out);
+constexpr int SLICES_A_BOX = 2;  // multiplied between the stores of held boxes
 constexpr int STAGING_BYTES = 4 * CONSUMERS * STORE_BUFFERS * BOX_BYTES;
 
 // A place in the ring. `full` completes when a slice has landed, and `empty` when every warp of the
@@ -100,55 +103,113 @@ __device__ inline void multiply_slice(Sums &sums, const Ring &ring, int consumer
   wgmma_commit();
 }
 
-// Stores a warp's 16 rows of one panel. `boxes` counts its stores, to take the buffers in turn.
-__device__ inline void store_rows(const Gemm &g, const TensorMap &d, Tile rows,
-                                  const Scalar (&sums)[WGMMA_SUMS], char *staging, u32 &boxes) {
-  const int lane = threadIdx.x % 32;
+// A thread's part of 16 rows x 128 bytes of finished output.
+struct Box {
+  static constexpr int PAIRS = BOX_COLUMNS / 4;
+  OutPair pairs[PAIRS];
+
+  __device__ static int row(int pair) { return threadIdx.x % 32 / 4 + pair % 2 * 8; }
+  __device__ static int column(int pair) { return pair / 2 * 8 + threadIdx.x % 4 * 2; }
+};
+
+// One warp's way from its sums to global memory.
+struct Writer {
+  static constexpr int ACROSS = TILE_N / BOX_COLUMNS, BOXES = PANELS * ACROSS;  // in a tile
+
+  const Gemm &g;
+  const TensorMap &d;
+  char *staging;
+  int first_row;   // of this warp, in a tile
+  u32 stores = 0;  // so far, to take the buffers in turn
+
+  __device__ Tile place(Tile tile, int box) const {
+    return {tile.batch, tile.m + first_row + box / ACROSS * 64, tile.n + box % ACROSS * BOX_COLUMNS};
+  }
+
+  __device__ Box finished(const Sums &sums, Tile tile, int box) const {
+    const Tile at = place(tile, box);
+    Box result;
 #pragma unroll
-  for (int first = 0; first < TILE_N; first += BOX_COLUMNS) {
-    char *box = staging + boxes++ % STORE_BUFFERS * BOX_BYTES;
-    if (lane == 0) wait_for_stores<STORE_BUFFERS - 1>();
+    for (int i = 0; i < Box::PAIRS; ++i) {
+      const Scalar *pair = &sums[box / ACROSS][2 * (box % ACROSS * Box::PAIRS + i)];
+      result.pairs[i] =
+          finish(g, at.batch, at.m + Box::row(i), at.n + Box::column(i), pair[0], pair[1]);
+    }
+    return result;
+  }
+
+  __device__ void store(const Box &values, Tile tile, int box) {
+    const Tile at = place(tile, box);
+    // TMA stores whole 16-byte chunks, and would write past a row that ends inside one.
+    if (RAGGED && at.n + BOX_COLUMNS > g.n) {
+#pragma unroll
+      for (int i = 0; i < Box::PAIRS; ++i) {
+        store_pair(g, at.batch, at.m + Box::row(i), at.n + Box::column(i), values.pairs[i]);
+      }
+      return;
+    }
+    const bool is_leader = threadIdx.x % 32 == 0;
+    char *buffer = staging + stores++ % STORE_BUFFERS * BOX_BYTES;
+    if (is_leader) wait_for_stores<STORE_BUFFERS - 1>();
     __syncwarp();
 #pragma unroll
-    for (int pair = 0; pair < BOX_COLUMNS / 4; ++pair) {
-      const int row = lane / 4 + pair % 2 * 8, column = pair / 2 * 8 + lane % 4 * 2;
-      const int sum = first / 2 + 2 * pair;
-      const int swizzled = row * ROW_BYTES + (column * sizeof(Out) ^ row % 8 * 16);
-      *reinterpret_cast<OutPair *>(box + swizzled) =
-          finish(g, rows.batch, rows.m + row, rows.n + first + column, sums[sum], sums[sum + 1]);
+    for (int i = 0; i < Box::PAIRS; ++i) {
+      const int swizzled = Box::column(i) * int(sizeof(Out)) ^ Box::row(i) % 8 * 16;
+      *reinterpret_cast<OutPair *>(buffer + Box::row(i) * ROW_BYTES + swizzled) = values.pairs[i];
     }
     fence_for_copy_engine();
     __syncwarp();
-    if (lane == 0) store_box(d, rows.n + first, rows.m, rows.batch, shared_address(box));
+    if (is_leader) store_box(d, at.n, at.m, at.batch, shared_address(buffer));
   }
-}
+};
 
 __device__ inline void consume(const Gemm &g, const TensorMap &d, Ring ring, char *staging) {
   // Broadcast, so that the compiler keeps the descriptors in uniform registers.
   const int warp = __shfl_sync(~0u, threadIdx.x / 32 - 4, 0), lane = threadIdx.x % 32;
   const int consumer = warp / 4;
-  staging += warp * STORE_BUFFERS * BOX_BYTES;
-  u32 boxes = 0;
+  Writer writer{g, d, staging + warp * STORE_BUFFERS * BOX_BYTES,
+                consumer * PANELS * 64 + warp % 4 * 16};
+  // Edges and C take the registers that holding would need.
+  constexpr int HELD = RAGGED || USE_C ? 0 : HELD_BOXES < Writer::BOXES ? HELD_BOXES : Writer::BOXES;
+  constexpr int PROMPT = Writer::BOXES - HELD;
   Sums sums;
+  Box held[HELD ? HELD : 1];
+  Tile held_tile{-1};
+
   for_each_tile(g, [&](Tile tile) {
-    multiply_slice(sums, ring, consumer, true);
-    for (int k = TILE_K; k < g.k; k += TILE_K) {
+    int k = TILE_K;
+    const auto multiply_next = [&] {
       const Barrier previous = ring.empty();
       ring.advance();
       multiply_slice(sums, ring, consumer, false);
       wgmma_wait<1>();
       if (lane < CLUSTER) previous.arrive_in(lane);
+      k += TILE_K;
+    };
+    multiply_slice(sums, ring, consumer, true);
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) {
+#pragma unroll 1
+      for (int j = 0; j < SLICES_A_BOX && k < g.k; ++j) multiply_next();
+      if (held_tile.batch >= 0) writer.store(held[i], held_tile, PROMPT + i);
     }
+#pragma unroll 1
+    while (k < g.k) multiply_next();
     wgmma_wait<0>();
     if (lane < CLUSTER) ring.empty().arrive_in(lane);
     ring.advance();
+
 #pragma unroll
-    for (int panel = 0; panel < PANELS; ++panel) {
-      const int row = tile.m + (consumer * PANELS + panel) * 64 + warp % 4 * 16;
-      pin(sums[panel]);
-      store_rows(g, d, {tile.batch, row, tile.n}, sums[panel], staging, boxes);
-    }
+    for (int panel = 0; panel < PANELS; ++panel) pin(sums[panel]);
+#pragma unroll
+    for (int i = 0; i < PROMPT; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) held[i] = writer.finished(sums, tile, PROMPT + i);
+    held_tile = tile;
   });
+
+#pragma unroll
+  for (int i = 0; i < HELD; ++i) writer.store(held[i], held_tile, PROMPT + i);
   if (lane == 0) wait_for_stores<0>();
 }
 
@@ -164,15 +225,16 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     own.empty().init(4 * CONSUMERS * CLUSTER);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
+  if (threadIdx.x == 32) prefetch(a), prefetch(b), prefetch(d);
   cluster_sync();
 
   // The producer's warpgroup hands most of its registers to the consumers.
   if (threadIdx.x < 128) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 40 : 32));
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == 0) produce(g, a, b, ring);
     cluster_sync();  // a block must outlive its neighbour's arrivals at its barriers
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMERS == 2 ? 232 : 160));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     consume(g, d, ring, shared + STAGES * STAGE_BYTES);
     cluster_sync();
   }

@@ -6,6 +6,10 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+__device__ inline void prefetch(const TensorMap &map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
 __device__ inline u32 cluster_rank() {
   u32 rank;
   asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
@@ -87,20 +91,11 @@ __device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, 
 
 // Copies a box from shared memory to (x, y, z). What lies outside the tensor is dropped.
 __device__ inline void store_box(const TensorMap &map, int x, int y, int z, u32 source) {
-#if EVICT
-  asm volatile(
-      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], policy;"
-      "cp.async.bulk.commit_group; }" ::"l"(&map),
-      "r"(x), "r"(y), "r"(z), "r"(source)
-      : "memory");
-#else
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
       "cp.async.bulk.commit_group;" ::"l"(&map),
       "r"(x), "r"(y), "r"(z), "r"(source)
       : "memory");
-#endif
 }
 
 // Waits until at most PENDING of this thread's stores have yet to read their source.

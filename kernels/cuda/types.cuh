@@ -63,43 +63,38 @@ __device__ inline Scalar widen(Out value) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value));
   return wide;
 }
-__device__ inline Out narrow(Scalar value) {
-  Out half;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
-}
 #elif OUT_TYPE == BF16
 using Out = u16;
 __device__ inline Scalar widen(Out value) { return __uint_as_float(u32(value) << 16); }
-__device__ inline Out narrow(Scalar value) {
-  Out half;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
-}
 #else
 using Out = Scalar;
 __device__ inline Scalar widen(Out value) { return value; }
-__device__ inline Out narrow(Scalar value) { return value; }
 #endif
 
 // Two neighbours in a row of the output, which move as one access.
+#if OUT_TYPE == FP16 || OUT_TYPE == BF16
+using OutPair = u32;
+__device__ inline Out first_of(OutPair pair) { return u16(pair); }
+__device__ inline Out second_of(OutPair pair) { return u16(pair >> 16); }
+__device__ inline OutPair narrow(Scalar first, Scalar second) {
+  OutPair pair;
+#if OUT_TYPE == BF16
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+#elif SOURCE_ARCH >= 80
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+#else
+  asm("{ .reg .b16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2;"
+      "  mov.b32 %0, {low, high}; }"
+      : "=r"(pair)
+      : "f"(first), "f"(second));
+#endif
+  return pair;
+}
+#else
 struct alignas(2 * sizeof(Out)) OutPair {
   Out first, second;
 };
-
-__device__ inline OutPair narrow(Scalar first, Scalar second) {
-#if OUT_TYPE == BF16 || (OUT_TYPE == FP16 && SOURCE_ARCH >= 80)
-  union {
-    u32 word;
-    OutPair pair;
-  } both;
-#if OUT_TYPE == BF16
-  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(both.word) : "f"(first), "f"(second));
-#else
-  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(both.word) : "f"(first), "f"(second));
+__device__ inline Out first_of(OutPair pair) { return pair.first; }
+__device__ inline Out second_of(OutPair pair) { return pair.second; }
+__device__ inline OutPair narrow(Scalar first, Scalar second) { return {first, second}; }
 #endif
-  return both.pair;
-#else
-  return {narrow(first), narrow(second)};
-#endif
-}

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fleetbench.agent.backends.base import Enqueue, Implementation, Session
+from fleetbench.kernels.architectures import number_of
 from fleetbench.kernels.operands import Operand, Scalars, operands_of
 from fleetbench.schemas.case import Case, Op, Pipe
 from fleetbench.schemas.dtypes import DType
@@ -64,7 +65,7 @@ class CublasLt(Implementation):
             raise UnsupportedError(f"cuBLASLt has no {case.dtype} {case.op}")
         if case.dtype.is_integer and not {case.alpha, case.beta} <= {0, 1}:
             raise UnsupportedError("cuBLASLt scales integer products by 0 or 1 only")
-        self._session, self._case = session, case
+        self._session, self._case, self._arch = session, case, arch
         self.code = Code("cublaslt", arch, True, library_version=f"cublaslt {_version()}")
         self._held = contextlib.ExitStack()
         with self._held:  # which releases all if this fails
@@ -126,10 +127,9 @@ class CublasLt(Implementation):
         return self._create("MatrixLayout", arguments, batch if operand.batch > 1 else {})
 
     def _heuristics(self) -> list[_Heuristic]:
-        other_pipe = _IMPL_FMA if self._case.pipe is Pipe.MATRIX else _IMPL_TENSOR_OPS
         wishes = {
             _PREF_MAX_WORKSPACE: c_uint64(_WORKSPACE_BYTES),
-            _PREF_IMPL_MASK: c_uint64(~other_pipe),
+            _PREF_IMPL_MASK: c_uint64(~self._other_pipe()),
         }
         preference = self._create("MatmulPreference", (), wishes)
         a, b, d = self._layouts
@@ -142,6 +142,15 @@ class CublasLt(Implementation):
             case = self._case
             raise UnsupportedError(f"cuBLASLt has no {case.pipe}-pipe algorithm for {case.id}")
         return list(results[: count.value])
+
+    def _other_pipe(self) -> int:
+        """The flags of the algorithms that would not run on the case's pipe."""
+        if self._case.pipe is Pipe.VECTOR:
+            return _IMPL_TENSOR_OPS
+        # The library flags its wgmma kernels for tf32 as FMA. Barring those halves its rate.
+        if self._case.dtype is DType.TF32 and number_of(self._arch) >= 90:
+            return 0
+        return _IMPL_FMA
 
     def _create(
         self, kind: str, arguments: tuple[Any, ...], attributes: dict[int, Any]

@@ -1,0 +1,75 @@
+"""Tuning files: configurations that replace the defaults, as `kernels tune` writes them."""
+
+import dataclasses
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from fleetbench.kernels import architectures
+from fleetbench.kernels.architectures import Ability, config_from
+from fleetbench.kernels.families import Config
+from fleetbench.kernels.kernel import Tuning, TuningKey
+from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.schemas.suite import cases
+from fleetbench.schemas.text import read_text
+
+_WHERE = ("arch", "op", "dtype", "pipe")
+
+
+def read_tuning(path: Path) -> Tuning:
+    try:
+        document = _lowered(tomllib.loads(read_text(Path(path), "tuning file")))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    tables = document.pop("kernel", None)
+    if document:
+        raise InputError(f"{path}: {unknown('key', next(iter(document)), ['kernel'])}")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError(f"{path} holds no [[kernel]] table")
+    tuning: dict[TuningKey, Config] = {}
+    for number, table in enumerate(tables, 1):
+        try:
+            key, config = _entry(_lowered(table))
+            if tuning.setdefault(key, config) != config:
+                raise InputError("an earlier entry is for the same architecture and type")
+        except InputError as error:
+            raise InputError(f"{path}, kernel {number}: {error}") from None
+    return tuning
+
+
+def format_tuning(tuning: Tuning) -> str:
+    lines = [
+        "# Use with `fleetbench submit --tuning FILE`. Tuned kernels have their own kernel_id."
+    ]
+    for (arch, types, ability), config in tuning.items():
+        where = zip(_WHERE, (arch, ability.op, types, ability.pipe), strict=True)
+        lines += ["", "[[kernel]]", *(f'{key} = "{value}"' for key, value in where)]
+        lines += [f'family = "{config.family}"']
+        lines += [f"{key} = {value}" for key, value in dataclasses.asdict(config).items()]
+    return "\n".join(lines) + "\n"
+
+
+def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
+    if missing := [key for key in _WHERE if not isinstance(table.get(key), str)]:
+        raise InputError(f"{missing[0]} must be given, in quotes")
+    name, op, dtype, pipe = (table.pop(key).strip().lower() for key in _WHERE)
+    name = f"sm_{architectures.number_of(name)}"
+    (case,) = cases(op=op, dtype=dtype, pipe=pipe)
+    arch, ability, config = (
+        architectures.for_card(name),
+        Ability.needed_by(case),
+        config_from(table),
+    )
+    if ability not in arch.configs:
+        raise InputError(f"{name} has no {case.dtype} on the {pipe} pipe")
+    if config.family != arch.configs[ability].family:
+        raise InputError(
+            f"{name} runs this with {arch.configs[ability].family}, not {config.family}"
+        )
+    if not arch.admits(config, case.dtype):
+        raise InputError(f"{config.family} cannot be built for {name} with {config}")
+    return (name, case.types, ability), config
+
+
+def _lowered(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
