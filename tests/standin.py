@@ -25,6 +25,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
+import fleetbench
 from fleetbench.agent.backends.base import Backend, BusyError, Implementation, Windows
 from fleetbench.agent.backends.host import HostSession
 from fleetbench.kernels.operands import operands_of
@@ -146,6 +147,7 @@ class _StandIn(Implementation):
             kernel_arch=case.kernel_arch or arch,
             native=not case.kernel_arch,
             algorithm=f"pid {os.getpid()}",
+            compiler_version="the job's" if "py_modules" in fleetbench.__file__ else "installed",
             library_version=_node(),
         )
 

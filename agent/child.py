@@ -1,0 +1,150 @@
+"""A function run in a process of its own, which may hang or crash without harm to its parent."""
+
+import collections
+import contextlib
+import ctypes
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self
+
+from fleetbench.schemas.errors import RunError, describe
+
+START_S = 120.0  # to start Python and import NumPy, perhaps from a cold network disk
+_KILL_S = 10.0  # a process that is stuck in a GPU's driver never dies
+_GLANCE_S = 0.2
+_PR_SET_PDEATHSIG = 1
+
+
+class SilenceError(RunError):
+    """The child said nothing in time."""
+
+
+class CrashError(RunError):
+    """The child ended, or never started."""
+
+
+class Child:
+    """Calls `function`, given as `module:name`, with its end of a pipe and then `arguments`."""
+
+    def __init__(
+        self,
+        function: str,
+        *arguments: object,
+        environment: Mapping[str, str] | None = None,
+        if_orphaned: signal.Signals = signal.SIGKILL,
+    ) -> None:
+        """The kernel sends `if_orphaned` when the calling thread ends, so keep that alive."""
+        self._link, far_end = Pipe()
+        # With our own search path, and -P to keep the working folder off it, the child imports the
+        # very package that we did: on a node, that is the one that came with the job.
+        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        numbers = (far_end.fileno(), os.getpid(), if_orphaned.value)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, *map(str, numbers)],
+                env={**(os.environ if environment is None else environment), "PYTHONPATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[far_end.fileno()],
+                start_new_session=True,  # Ctrl-C is for the parent, which then ends its children
+            )
+        except OSError as error:
+            self._link.close()
+            raise CrashError(f"could not be started ({describe(error)})") from None
+        finally:
+            far_end.close()
+        self._output: collections.deque[bytes] = collections.deque(maxlen=20)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        self.send((function, arguments))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # the next `receive` says what became of the child
+            self._link.send(message)
+
+    def receive(self, timeout_s: float, stop: threading.Event | None = None) -> Any:
+        """The next message. Setting `stop` cuts the wait short."""
+        deadline = time.monotonic() + timeout_s
+        try:
+            while not self._link.poll(min(_GLANCE_S, timeout_s)):
+                if self._process.poll() is not None and not self._link.poll():
+                    raise EOFError  # something that it started still holds the pipe
+                if time.monotonic() >= deadline or (stop and stop.is_set()):
+                    raise SilenceError(f"did not answer within {timeout_s:,.0f} s")
+            return self._link.recv()
+        except (EOFError, OSError):
+            raise CrashError(self._epitaph()) from None
+
+    def end(self, grace_s: float = 0.0) -> bool:
+        """Hangs up, and kills what is left after `grace_s`. False if the child will not die."""
+        if not self._link.closed:
+            self._link.close()
+            try:
+                self._wait(grace_s)
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                self._wait(_KILL_S)
+        return self._process.poll() is not None
+
+    def _wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while line := output.readline(4096):
+                self._output.append(line)
+
+    def _epitaph(self) -> str:
+        self._wait(_KILL_S)
+        self._listener.join(1.0)
+        code = self._process.returncode
+        if code is None:
+            fate = "hung up"
+        elif code < 0:
+            names = {known.value: known.name for known in signal.Signals}
+            fate = f"was killed by {names.get(-code, f'signal {-code}')}"
+        else:
+            fate = f"exited with code {code}"
+        text = re.sub(r"\x1b\[[0-9;]*m", "", b"".join(list(self._output)).decode(errors="replace"))
+        # Indented lines are a traceback's frames.
+        lines = [line for line in text.splitlines() if re.match(r"(?!Traceback)\S.*\w", line)]
+        last_words = " ".join(" ".join(lines[-3:]).split())[-300:]
+        return f"{fate}: {last_words}" if last_words else fate
+
+
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _main(descriptor: int, parent: int, if_orphaned: int) -> None:
+    prctl(_PR_SET_PDEATHSIG, if_orphaned)
+    if os.getppid() != parent:
+        return  # it died before we asked to be told
+    os.set_inheritable(descriptor, False)
+    link: Connection[Any, Any] = Connection(descriptor)
+    function, arguments = link.recv()
+    resolve_name(function)(link, *arguments)
+
+
+if __name__ == "__main__":
+    _main(*map(int, sys.argv[1:]))

@@ -1,0 +1,77 @@
+"""Which cluster to join, if any."""
+
+import os
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fleetbench.schemas.errors import InputError, RunError
+
+_CLIENT_PORT = 10001
+_KNOCK_S = 5.0
+
+
+def resolve(given: str | None) -> str | None:
+    """The address of a cluster that answers, or None where a private Ray is called for."""
+    address = (given or "").strip()
+    if given is not None and not address:
+        # Most likely an unset variable in a script, and this machine must not pass for the fleet.
+        raise InputError("the address is empty; give HOST:PORT, auto or local")
+    if address.lower() in ("", "auto"):
+        address = os.environ.get("RAY_ADDRESS", "").strip() or address
+    if address.lower() == "local":
+        return None
+    if address.lower() in ("", "auto"):
+        running = _running_here()
+        if address and not running:
+            raise RunError("the address is auto, and no Ray cluster is running on this machine")
+        return running
+    if refusal := _knock(address):
+        raise RunError(f"no Ray cluster answers at {address}: {refusal}")
+    return address
+
+
+def is_loopback_only(address: str) -> bool:
+    """Ray records its outward address, unless it was told to have none."""
+    return address == _recorded() and address.startswith(("127.", "[::1]"))
+
+
+def _running_here() -> str | None:
+    """The record outlives a cluster that crashed, so it counts only if the cluster answers."""
+    address = _recorded()
+    try:
+        return address if address and not _knock(address) else None
+    except InputError:
+        return None
+
+
+def _recorded() -> str | None:
+    folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    try:
+        return Path(folder, "ray", "ray_current_cluster").read_text().strip()
+    except (OSError, UnicodeDecodeError):
+        return None
+
+
+def _knock(address: str) -> str | None:
+    """Why nothing listens there, if nothing does. Ray itself would try for minutes."""
+    endpoint = _endpoint(address)
+    try:
+        socket.create_connection(endpoint, _KNOCK_S).close()
+    except (OSError, UnicodeError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    return None
+
+
+def _endpoint(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(address if "://" in address else f"//{address}")
+        port = url.port or (_CLIENT_PORT if url.scheme else None)
+        if url.scheme in ("", "ray") and url.hostname and port and not url.path:
+            return url.hostname, port
+    except ValueError:
+        pass
+    hint = "give the head's HOST:PORT (its port is usually 6379), ray://HOST:PORT, auto or local"
+    if address.lower().startswith("http"):
+        raise InputError(f"the address {address!r} is a dashboard's; {hint}")
+    raise InputError(f"{address!r} is not the address of a Ray cluster; {hint}")

@@ -1,0 +1,129 @@
+"""The process that is Ray's driver. It serves the executor's requests until that hangs up."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import signal
+import time
+from collections import defaultdict
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from fleetbench.agent.child import prctl
+from fleetbench.agent.cluster import census
+from fleetbench.agent.cluster.environment import FOR_WORKERS
+from fleetbench.agent.cluster.leasing import NodeRun, Vacancies
+from fleetbench.agent.cluster.protocol import Execute, Private, TakeInventory
+from fleetbench.agent.cluster.remote import explain
+from fleetbench.agent.ledger import TICK_S, Answer
+from fleetbench.schemas.errors import FleetbenchError, RunError
+from fleetbench.schemas.plan import Target
+
+_PACKAGE = Path(__file__).parents[2]
+_OBJECT_STORE_BYTES = 2**27  # rows are small, and Ray would claim 30% of the memory
+_PR_SET_CHILD_SUBREAPER = 36
+_REAP_S = 10.0
+
+
+def serve(link: "Connection[Any, Any]", cluster: str | Private) -> None:
+    """It says that it is up, then its own node's id, then replies to each request."""
+    link.send(None)
+    # Ray puts the driver's folder first on each worker's path, where its files would shadow ours.
+    os.chdir("/")
+    try:
+        link.send(_start(cluster) if isinstance(cluster, Private) else _join(cluster))
+        while True:
+            match link.recv():
+                case TakeInventory(backend):
+                    link.send(asyncio.run(_inventory(backend)))
+                case Execute() as request:
+                    asyncio.run(_execute(link, request))
+                    link.send(None)
+    except Exception as error:
+        with contextlib.suppress(OSError):  # if it was the executor that hung up, nobody listens
+            link.send(RunError(explain(error)))
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        ray.shutdown()
+        if isinstance(cluster, Private):
+            _end_descendants()
+            shutil.rmtree(cluster.folder, ignore_errors=True)
+
+
+def _start(private: Private) -> str:
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)  # workers outlive their raylet for a moment
+    ray.init(
+        address="local",
+        num_gpus=private.gpus,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        include_dashboard=False,
+        log_to_driver=False,
+        logging_level=logging.ERROR,
+    )
+    return str(ray.get_runtime_context().get_node_id())
+
+
+def _join(address: str) -> str:
+    ray.init(
+        address=address,
+        runtime_env={
+            "py_modules": [str(_PACKAGE)],
+            "excludes": ["__pycache__"],
+            "env_vars": FOR_WORKERS,
+        },
+        log_to_driver=False,
+        logging_level=logging.ERROR,
+    )
+    return ""
+
+
+async def _inventory(backend: str | None) -> object:
+    try:
+        return await census.take(backend)
+    except FleetbenchError as error:
+        return error
+
+
+async def _execute(link: "Connection[Any, Any]", request: Execute) -> None:
+    by_node: defaultdict[str, dict[int, Target]] = defaultdict(dict)
+    for at, target in request.work.items():
+        by_node[target.node.key][at] = target
+    answers: list[Answer] = []
+    vacancies = Vacancies()
+    runs = [NodeRun(work, request.options, vacancies, answers.extend) for work in by_node.values()]
+    everything = asyncio.gather(*(run.run() for run in runs))
+    while True:
+        await asyncio.wait([everything], timeout=TICK_S / 2)
+        is_over = everything.done()
+        batch, answers[:] = answers[:], []
+        await asyncio.to_thread(link.send, batch)  # a slow reader must not stall the nodes' clocks
+        if is_over:
+            everything.result()
+            return
+        if link.poll():
+            return  # asyncio.run cancels each node's run, which gives its leases back
+
+
+def _end_descendants() -> None:
+    """Orphans become our children, so this reaches all of the private Ray, and nothing else."""
+    deadline = time.monotonic() + _REAP_S
+    while (children := _children()) and time.monotonic() < deadline:
+        for pid in children:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, os.WNOHANG)
+        time.sleep(0.02)
+
+
+def _children() -> list[int]:
+    found = []
+    for stat in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.name))
+    return found

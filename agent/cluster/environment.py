@@ -1,0 +1,54 @@
+"""The environment of the driver's process. Ray reads most of its settings as it is imported."""
+
+import os
+import site
+import tempfile
+from pathlib import Path
+
+from fleetbench.agent.cluster.address import is_loopback_only
+from fleetbench.kernels import cache
+from fleetbench.schemas.errors import RunError
+
+# Some releases of Ray give a task with no GPU an empty mask, with which it could list none.
+FOR_WORKERS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would upload the working folder and rebuild the environment on each node.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, despite its name
+# A socket's path has at most 107 bytes, and Ray adds up to 70 of its own to our folder's 11.
+_LONGEST_PARENT = 24
+
+
+def for_joining(address: str) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    if token := inherited.get("RAY_AUTH_TOKEN_PATH"):
+        inherited["RAY_AUTH_TOKEN_PATH"] = str(Path(token).absolute())
+    return inherited | _ALWAYS | (_LOOPBACK_ONLY if is_loopback_only(address) else {})
+
+
+def private_folder() -> Path:
+    """A new folder that is the private Ray's home, and holds its sockets, token and logs."""
+    usual = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()).absolute()
+    parent = usual if len(bytes(usual)) <= _LONGEST_PARENT and usual.is_dir() else Path("/tmp")
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="fb", dir=parent))
+        # With this file at home, Ray does not ask metadata addresses which cloud it is on.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    except OSError as error:
+        raise RunError(
+            f"a private Ray needs a folder in {parent}: {error.strerror}; set RAY_TMPDIR"
+        ) from None
+    return folder
+
+
+def for_private(folder: Path) -> dict[str, str]:
+    """The user's own RAY_ settings are for another cluster, and may name other machines."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    found_from_home = {
+        "FLEETBENCH_CACHE": str(cache.directory()),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+    own = {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
+    return inherited | found_from_home | own | _ALWAYS | _LOOPBACK_ONLY | FOR_WORKERS

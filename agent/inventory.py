@@ -1,0 +1,66 @@
+"""Finds this machine's devices, in a child process, since a sick driver hangs whoever asks it."""
+
+import dataclasses
+import socket
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from fleetbench.agent import backends, pci
+from fleetbench.agent.child import START_S, Child, CrashError, SilenceError
+from fleetbench.schemas.device import CPU, Device, Fault, Node
+from fleetbench.schemas.errors import describe, unknown
+from fleetbench.schemas.result import Status
+
+DISCOVERY_S = 60.0  # without persistence mode, the driver takes seconds to wake each GPU
+
+
+def this_machine(backend: str | None) -> Node:
+    """The GPUs that the user's mask shows, or the CPU if there is no GPU hardware at all."""
+    found = survey(backend)
+    if not found and backend is None:
+        found = survey(CPU)
+    if isinstance(found, Fault):
+        found = placeholders(1, found, backend)
+    shown = tuple(device for device in found if device.ordinal is not None or device.fault)
+    return Node(socket.gethostname(), shown)
+
+
+def survey(backend: str | None) -> list[Device] | Fault:
+    """The devices of one back end, or of all but the CPU's; or why there is no telling."""
+    known = backends.registered()
+    if backend is not None and backend not in known:
+        raise unknown("back end", backend, known)
+    try:
+        with Child(f"{__name__}:discover", backend, pci.BUS) as child:
+            child.receive(START_S)
+            found: list[Device] = child.receive(DISCOVERY_S)
+            return found
+    except SilenceError as error:
+        cure = "see whether nvidia-smi hangs too, and look for an Xid in dmesg"
+        return Fault(f"the search for devices {error}", cure, Status.TIMEOUT)
+    except CrashError as error:
+        return Fault(f"the search for devices {error}", "check the node's driver and packages")
+
+
+def placeholders(count: int, fault: Fault, backend: str | None, first: int = 0) -> list[Device]:
+    """Entries for devices that should be there and never said what they are."""
+    return [Device(backend or "unknown", first + index, fault=fault) for index in range(count)]
+
+
+def discover(link: "Connection[Any, Any]", backend: str | None, bus: Path) -> None:
+    """The child's side. It says that it is up, and then what it found."""
+    link.send(None)
+    devices: list[Device] = []
+    broken: dict[str, Fault] = {}
+    for name in [backend] if backend else [name for name in backends.registered() if name != CPU]:
+        try:
+            # The name under which a plug-in is registered is the one that opens its devices.
+            devices += [
+                dataclasses.replace(d, backend=name) for d in backends.load(name).discover()
+            ]
+        except Exception as error:
+            broken[name] = Fault(describe(error), f"mend or remove the back end {name}")
+    for name, fault in broken.items():
+        devices += placeholders(1, fault, name, first=len(devices))
+    link.send(devices or [gpu for gpu in pci.unlisted_gpus(bus) if backend in (None, gpu.backend)])

@@ -1,0 +1,160 @@
+"""Drives each device from a child process, so that a hang or a crash costs one case."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from fleetbench.agent import backends
+from fleetbench.agent.child import START_S, Child, CrashError, SilenceError
+from fleetbench.agent.executor import Options
+from fleetbench.agent.ledger import Answer, Work
+from fleetbench.agent.measure.runner import failure, run_case
+from fleetbench.kernels.kernel import Tuning
+from fleetbench.kernels.operands import footprint
+from fleetbench.schemas.case import Case, Op
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.plan import Target
+from fleetbench.schemas.result import Outcome, Status
+
+_RETRY_S = 3.0
+_CLOSE_S = 10.0
+# A deadline is for hangs, so it must outlast a device that is merely very slow.
+_SHARE_OF_PEAK = 0.05
+_GPU_FLOPS, _CPU_FLOPS = 1e11, 1e9  # where no peak is known
+_DEVICE_BYTES_PER_S = 5e9
+_HOST_BYTES_PER_S = 5e7  # making and checking operands, with every GPU of the node doing the same
+_LAUNCH_S = 1e-4
+_UNTIMED_LAUNCHES = 8
+
+
+class Crew:
+    """Measures devices in parallel, with a thread to watch over each."""
+
+    def __init__(self, work: Work, options: Options) -> None:
+        self._answers: queue.SimpleQueue[Answer | None] = queue.SimpleQueue()
+        self._stop = threading.Event()
+        self._working = len(work)
+        self._threads = [
+            threading.Thread(target=self._watch, args=(at, target, options), daemon=True)
+            for at, target in work.items()
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def collect(self, timeout_s: float) -> list[Answer] | None:
+        """New answers, after waiting for a first. None once all are in and the devices are free."""
+        if not self._working:
+            return None
+        answers: list[Answer] = []
+        with contextlib.suppress(queue.Empty):
+            while self._working:
+                if answer := self._answers.get(block=not answers, timeout=timeout_s):
+                    answers.append(answer)
+                else:
+                    self._working -= 1
+        return answers
+
+    def close(self) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _watch(self, at: int, target: Target, options: Options) -> None:
+        done = 0
+        try:
+            while done < len(target.cases) and not self._stop.is_set():
+                for outcome in _shift(target, target.cases[done:], options, self._stop):
+                    self._answers.put(Answer(at, done, outcome))
+                    done += 1
+        except Exception as error:
+            for case in range(done, len(target.cases)):
+                self._answers.put(Answer(at, case, failure(error)))
+        finally:
+            self._answers.put(None)
+
+
+def deadline_s(target: Target, case: Case, timeout_s: float) -> float:
+    nbytes = footprint(case)
+    launch_s = _LAUNCH_S + nbytes / _DEVICE_BYTES_PER_S
+    if case.op is Op.GEMM:
+        flops = _CPU_FLOPS if target.device.is_cpu else _GPU_FLOPS
+        if target.sku and (peak := target.sku.peak(case)):
+            flops = _SHARE_OF_PEAK * peak * 1e12
+        launch_s += 2 * case.size.m * case.size.n * case.size.k * case.batch / flops
+    launches = _UNTIMED_LAUNCHES + (case.iterations or 0)
+    return timeout_s + (case.burn_s or 0) + nbytes / _HOST_BYTES_PER_S + launches * launch_s
+
+
+def _shift(
+    target: Target, cases: Sequence[Case], options: Options, stop: threading.Event
+) -> Iterator[Outcome]:
+    """Outcomes of the first of `cases`: as many as one child lives to run, and at least one."""
+    child = _open(target.device, cases, options, stop)
+    if isinstance(child, Outcome):
+        yield from [child] * len(cases)
+        return
+    with child:
+        for done, case in enumerate(cases, 1):
+            try:
+                outcome = child.receive(deadline_s(target, case, options.timeout_s), stop)
+            except (SilenceError, CrashError) as error:
+                yield _mishap(error, "the case's process")
+                if not child.end():
+                    reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
+                    yield from [Outcome(Status.LOST, reason)] * (len(cases) - done)
+                return
+            yield outcome
+            if outcome.status is Status.ERROR:
+                break
+        child.end(_CLOSE_S)
+
+
+def _open(
+    device: Device, cases: Sequence[Case], options: Options, stop: threading.Event
+) -> Child | Outcome:
+    """A child that has opened the device and begun on `cases`, or what kept it from that."""
+    patience = time.monotonic() + options.wait_s
+    while True:
+        with contextlib.ExitStack() as cleanup:
+            try:
+                child = Child(f"{__name__}:drive", device, cases, options.tuning)
+                cleanup.enter_context(child)
+                child.receive(START_S, stop)
+                refusal: Outcome | None = child.receive(options.timeout_s, stop)
+            except (SilenceError, CrashError) as error:
+                return _mishap(error, "the process that opens the device")
+            if refusal is None:
+                cleanup.pop_all()
+                return child
+        left_s = patience - time.monotonic()
+        if refusal.status is not Status.BUSY or left_s <= 0 or stop.wait(min(_RETRY_S, left_s)):
+            return refusal
+
+
+def _mishap(error: SilenceError | CrashError, who: str) -> Outcome:
+    status = Status.TIMEOUT if isinstance(error, SilenceError) else Status.ERROR
+    return Outcome(status, f"{who} {error}")
+
+
+def drive(
+    link: "Connection[Any, Any]", device: Device, cases: Sequence[Case], tuning: Tuning
+) -> None:
+    """The child's side. It says that it is up, whether the device opened, then each outcome."""
+    link.send(None)
+    try:
+        session = backends.load(device.backend).open(device)
+        session.foresee(cases, tuning)
+    except Exception as error:
+        link.send(failure(error))
+        return
+    link.send(None)
+    with contextlib.closing(session):
+        for case in cases:
+            outcome = run_case(session, device, case, tuning)
+            link.send(outcome)
+            if outcome.status is Status.ERROR:
+                return  # most errors on a GPU spoil its context for good

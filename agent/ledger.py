@@ -1,0 +1,86 @@
+"""Keeps the promise of exactly one result for each target and case, whatever happens."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from fleetbench.schemas.errors import RunError
+from fleetbench.schemas.plan import Plan, Result, Target
+from fleetbench.schemas.result import Outcome, Status
+
+TICK_S = 0.5  # the longest that an executor keeps its caller waiting
+# Boost clocks take a card a little past its quoted peak. Far past it, the timer or SKU is wrong.
+_MOST_OF_PEAK = 1.5
+
+Work = Mapping[int, Target]
+"""Targets, by their place in the plan."""
+
+
+class Answer(NamedTuple):
+    """A result as it travels: the target and the case are given by their places."""
+
+    target: int
+    case: int
+    outcome: Outcome
+
+
+def answer_all(work: Work, outcome: Outcome) -> list[Answer]:
+    """Only the first answer to a case counts, so this may follow answers to some of them."""
+    return [Answer(at, case, outcome) for at in work for case in range(len(work[at].cases))]
+
+
+def account(
+    plan: Plan, measure: Callable[[Work], Iterable[list[Answer]]]
+) -> Iterator[list[Result]]:
+    """Answers for devices with a fault, and has `measure` answer for the rest.
+
+    What it leaves unanswered is `lost`, with its RunError as the reason.
+    """
+    owed = {(at, case) for at, target in enumerate(plan) for case in range(len(target.cases))}
+
+    def settle(answers: Iterable[Answer]) -> list[Result]:
+        results = []
+        for at, case, outcome in answers:
+            if (at, case) in owed:
+                owed.remove((at, case))
+                results.append(_if_credible(Result(plan[at], plan[at].cases[case], outcome)))
+        return results
+
+    yield settle(
+        answer
+        for at, target in enumerate(plan)
+        if (fault := target.device.fault)
+        for answer in answer_all({at: target}, Outcome(fault.status, str(fault)))
+    )
+    work = {at: target for at, target in enumerate(plan) if not target.device.fault}
+    reason = "the node gave no result"
+    try:
+        if work:
+            yield from map(settle, measure(work))
+    except RunError as error:
+        reason = str(error)
+    if owed:
+        lost = Outcome(Status.LOST, reason)
+        yield settle([Answer(at, case, lost) for at, case in sorted(owed)])
+
+
+def _if_credible(result: Result) -> Result:
+    target, case, outcome = result
+    rate = outcome.rates.tflops or outcome.rates.gb_per_s
+    if not (rate and target.sku and (peak := target.sku.peak(case))):
+        return result
+    if rate <= _MOST_OF_PEAK * peak:
+        return result
+    unit = "TFLOP/s" if outcome.rates.tflops else "GB/s"
+    reason = (
+        f"{rate:,.1f} {unit} cannot be right, as the peak of {target.sku.name} is {peak:,g}; "
+        "check the card's timer and its row in the SKU catalogue"
+    )
+    refused = Outcome(
+        Status.ERROR,
+        reason,
+        outcome.code,
+        evidence=outcome.evidence,
+        telemetry=outcome.telemetry,
+        measured_at=outcome.measured_at,
+    )
+    return Result(target, case, refused)

@@ -1,0 +1,46 @@
+"""GPUs on the PCI bus that no back end lists. Each comes with the likely cause and its cure."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from fleetbench.agent.backends.cuda import INSTALL
+from fleetbench.schemas.device import Device, Fault
+
+BUS = Path("/sys/bus/pci/devices")
+_VENDORS = {"0x10de": ("nvidia", "cuda"), "0x1002": ("amd", "hip")}
+# Display controllers (VGA, 3D and other) and processing accelerators; not a card's audio or USB.
+_CLASSES = ("0x03", "0x12")
+_OR_CPU = "or measure the CPU with --backend cpu"
+
+
+def unlisted_gpus(bus: Path = BUS) -> list[Device]:
+    found: list[Device] = []
+    for slot in sorted(bus.glob("*")):
+        try:
+            maker, kind = ((slot / name).read_text().strip() for name in ("vendor", "class"))
+        except OSError:
+            continue
+        if maker in _VENDORS and kind.startswith(_CLASSES):
+            vendor, backend = _VENDORS[maker]
+            fault = _nvidia_fault(slot) if vendor == "nvidia" else _amd_fault()
+            found.append(
+                Device(backend, len(found), vendor=vendor, pci_bus_id=slot.name, fault=fault)
+            )
+    return found
+
+
+def _nvidia_fault(slot: Path) -> Fault:
+    driver = (slot / "driver").resolve().name if (slot / "driver").is_symlink() else "no driver"
+    if driver != "nvidia":
+        cause = f"an NVIDIA GPU is on the PCI bus, bound to {driver}"
+        return Fault(cause, f"install and load NVIDIA's driver, {_OR_CPU}")
+    if not find_spec("pynvml"):
+        return Fault("an NVIDIA GPU is here, but no CUDA extra", f"{INSTALL}, {_OR_CPU}")
+    return Fault(
+        "an NVIDIA GPU is on the PCI bus, but NVML does not list it",
+        f"get nvidia-smi to work (reboot after an upgrade, give a container the GPU), {_OR_CPU}",
+    )
+
+
+def _amd_fault() -> Fault:
+    return Fault("an AMD GPU is here, and no back end drives it", f"plug one in, {_OR_CPU}")

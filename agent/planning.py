@@ -1,0 +1,123 @@
+"""Crosses devices with cases. It is pure: the same inventory always gives the same plan.
+
+Sizes follow a device's total memory, never its free memory, so that its history is of one case.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fleetbench.agent.measure.problems import check_range
+from fleetbench.agent.selection import Selection
+from fleetbench.kernels import architectures
+from fleetbench.kernels.operands import footprint
+from fleetbench.schemas.case import Case, Impl, Op, Pipe, Shape
+from fleetbench.schemas.catalogue import Catalogue
+from fleetbench.schemas.device import Device, Node
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.plan import Plan, Target
+from fleetbench.schemas.text import format_bytes
+
+# Large enough to reach a card's plateau, and small enough for many launches in a timed window.
+_MATRIX_EXTENT, _SLOW_PIPE_EXTENT, _CPU_EXTENT = 8192, 4096, 1024
+_ADAM_ELEMENTS = 2**27
+_DEFAULT_SHARE = 0.5
+_LARGEST_SHARE = 0.9  # the rest is for the context and the driver
+
+
+def plan(
+    nodes: Sequence[Node], cases: Iterable[Case], catalogue: Catalogue, selection: Selection
+) -> Plan:
+    """Raises InputError for a choice that matches nothing, or a case that a device cannot hold."""
+    wanted = [_with_known_arch(case) for case in cases]
+    by_kind: dict[object, tuple[Case, ...]] = {}
+    targets = []
+    for target in selection.apply(nodes, _candidates(nodes, catalogue)):
+        d = target.device
+        kind = (d.is_cpu, d.memory_bytes, d.abilities, d.own_impl, d.vendor_impl, bool(d.fault))
+        if kind not in by_kind:
+            by_kind[kind] = _cases_for(target, wanted)
+        targets.append(Target(target.node, d, target.sku, by_kind[kind]))
+    return tuple(targets)
+
+
+def _candidates(nodes: Sequence[Node], catalogue: Catalogue) -> list[Target]:
+    """Each device once. Ray nodes that share a machine all list its GPUs, and one can use each."""
+    names = {device.name for node in nodes for device in node.devices if device.name}
+    skus = {name: catalogue.identify(name) for name in names}
+    found: dict[str, Target] = {}
+    for node in nodes:
+        for device in node.devices:
+            target = Target(node, device, skus.get(device.name or ""), ())
+            rival = found.get(target.device_id)
+            if rival is None or (rival.device.fault and not device.fault):
+                found[target.device_id] = target
+    return list(found.values())
+
+
+def _with_known_arch(case: Case) -> Case:
+    if case.kernel_arch is None:
+        return case
+    return replace(case, kernel_arch=architectures.named(case.kernel_arch).name)
+
+
+def _cases_for(target: Target, wanted: Iterable[Case]) -> tuple[Case, ...]:
+    planned: dict[tuple[str, str], Case] = {}
+    for case in wanted:
+        case = _sized(replace(case, pipe=_pipe(case, target.device)), target.device)
+        check_range(case)
+        _check_fit(case, target)
+        key = (case.id, target.impl_of(case))
+        # Two that differ only in what a row cannot show, as both of the CPU's are NumPy, are one.
+        if key not in planned or planned[key].impl is Impl.VENDOR:
+            planned[key] = case
+    return tuple(planned.values())
+
+
+def _pipe(case: Case, device: Device) -> Pipe:
+    if case.pipe or case.op is Op.ADAM:
+        return case.pipe or Pipe.VECTOR
+    usual = Pipe.VECTOR if case.dtype is DType.FP32 else Pipe.MATRIX
+    return next((pipe for pipe in Pipe if (case.dtype, pipe) in device.abilities), usual)
+
+
+def _sized(case: Case, device: Device) -> Case:
+    if case.shape or case.elements:
+        return case
+    if case.op is Op.ADAM:
+        extent = _ADAM_ELEMENTS
+    elif device.is_cpu:
+        extent = _CPU_EXTENT
+    elif case.pipe is Pipe.VECTOR or case.dtype is DType.FP64:
+        extent = _SLOW_PIPE_EXTENT
+    else:
+        extent = _MATRIX_EXTENT
+    while True:
+        if case.op is Op.ADAM:
+            case = replace(case, elements=extent)
+        else:
+            case = replace(case, shape=Shape(extent, extent, extent))
+        if extent == 1 or _fits(case, device, _DEFAULT_SHARE):
+            return case
+        extent //= 2
+
+
+def _check_fit(case: Case, target: Target) -> None:
+    device = target.device
+    if device.fault or _fits(case, device, _LARGEST_SHARE):
+        return
+    card = target.sku.name if target.sku else target.device_id
+    raise InputError(
+        f"{case.id} needs {format_bytes(_needed_bytes(case))}, and may use {_LARGEST_SHARE:.0%} of "
+        f"the {format_bytes(device.memory_bytes or 0)} of {card} on {target.node.name}; "
+        "choose a smaller size"
+    )
+
+
+def _fits(case: Case, device: Device, share: float) -> bool:
+    return not device.memory_bytes or _needed_bytes(case) <= share * device.memory_bytes
+
+
+def _needed_bytes(case: Case) -> int:
+    """A burn keeps a verified product beside the one that it checks."""
+    return footprint(case) * (2 if case.burn_s else 1)
