@@ -104,9 +104,9 @@ def _header(cells: list[str]) -> list[str]:
     names = [re.sub(r"[ -]", "_", cell.lower()) for cell in cells]
     if "driver_name" not in names:
         return []
+    if "sku" not in names:
+        raise InputError("the header has no column named sku")
     for name in filter(None, names):
-        if name not in (*_REQUIRED, *_FIGURES, *_DESCRIPTIVE):
-            raise unknown("column", name, (*_REQUIRED, *_FIGURES))
         if names.count(name) > 1:
             raise InputError(f"the column {name} appears twice")
     return names
@@ -119,8 +119,15 @@ def _sku(header: list[str], cells: list[str], decimal_comma: bool) -> tuple[str,
     for column in _REQUIRED:
         if not row.get(column):
             raise InputError(f"{column} is empty")
+        if not _key(row[column]).isprintable():  # it would look right, and match no card
+            raise InputError(f"{column} {row[column]!r} holds an invisible character")
+    for column, cell in row.items():
+        # Remarks may stand under any heading, but a number may be a peak under a misspelt one.
+        is_known = column in (*_REQUIRED, *_FIGURES, *_DESCRIPTIVE)
+        if not is_known and re.fullmatch(r"[0-9][0-9.,]*", cell):
+            raise unknown("column of numbers", column, (*_FIGURES, "notes"))
     peaks = {name: _figure(row[name], name, decimal_comma) for name in _FIGURES if row.get(name)}
-    return row["driver_name"], Sku(row["sku"], peaks)
+    return row["driver_name"], Sku(" ".join(row["sku"].split()), peaks)
 
 
 def _figure(text: str, column: str, decimal_comma: bool) -> float:

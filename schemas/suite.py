@@ -55,7 +55,7 @@ def _read_tables(name: str) -> list[Table]:
         text = read_text(Path(name), "suite file")
     try:
         document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # endless digits or brackets end in these
         raise InputError(f"{name} is not valid TOML: {error}") from None
     for key in document:
         if key.lower() in _PARSERS:
@@ -146,13 +146,15 @@ def _impl(value: object, key: str) -> Impl:
 def _whole(value: object, key: str) -> int:
     if isinstance(value, bool) or not isinstance(value, int):
         raise InputError(f"{key} must be a whole number, not {value!r}")
+    if abs(value) >= 2**63:
+        raise InputError(f"{key} is too large")
     return value
 
 
 def _real(value: object, key: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError(f"{key} must be a number, not {value!r}")
-    return float(value)
+    return value if isinstance(value, float) else float(_whole(value, key))
 
 
 _PARSERS: dict[str, Callable[[object, str], object]] = {
