@@ -1,0 +1,186 @@
+"""Every kernel compiles, with the real NVRTC, to what it is meant to be."""
+
+import dataclasses
+import re
+import struct
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import pytest
+
+from fleetbench.agent.backends.cuda import driver
+from fleetbench.kernels import architectures, cache, nvrtc
+from fleetbench.kernels.families import audit_launch
+from fleetbench.kernels.kernel import Kernel, Program, choose, shipped
+from fleetbench.kernels.launch import Struct
+from fleetbench.kernels.operands import Scalars, operands_of
+from fleetbench.schemas.case import Layout, Op, Pipe, Shape
+from fleetbench.schemas.errors import RunError
+from tests.cases import adam, gemm
+
+# The most that one block may have, from the CUDA programming guide's table of capabilities.
+SHARED_KIB = {
+    "sm_70": 96,
+    "sm_75": 64,
+    "sm_80": 163,
+    "sm_86": 99,
+    "sm_89": 99,
+    "sm_90": 227,
+    "sm_100": 227,
+    "sm_120": 99,
+}
+MMA = {
+    "fp64": r"DMMA\.",
+    "tf32": r"HMMA\.1688\.F32\.TF32",
+    "fp16": r"HMMA\.16816\.F32 ",
+    "bf16": r"HMMA\.16816\.F32\.BF16",
+    "fp8_e4m3": r"QMMA\.16832\.F32\.E4M3\.E4M3",
+    "fp8_e5m2": r"QMMA\.16832\.F32\.E5M2\.E5M2",
+    "int8": r"IMMA\.16832\.S8\.S8",
+    "int4": r"IMMA\.16864\.S4\.S4",
+}
+WGMMA = {
+    "tf32": r"HGMMA\.64x\d+x8\.F32\.TF32",
+    "fp16": r"HGMMA\.64x\d+x16\.F32 ",
+    "bf16": r"HGMMA\.64x\d+x16\.F32\.BF16",
+    "fp8_e4m3": r"QGMMA\.64x\d+x32\.F32\.E4M3\.E4M3",
+    "fp8_e5m2": r"QGMMA\.64x\d+x32\.F32\.E5M2\.E5M2",
+    "int8": r"IGMMA\.64x\d+x32\.S8\.S8",
+}
+MATRIX_INSTRUCTIONS = {
+    "sm_75": {"fp16": r"HMMA\.1688\.F32", "int8": r"IMMA\.8816\.S8", "int4": r"IMMA\.8832\.S4"},
+    "sm_90": MMA | WGMMA,
+    # Here mma.sync widens fp8 to fp16, which is one reason why these rows are not `native`.
+    "sm_100": MMA | dict.fromkeys(["fp8_e4m3", "fp8_e5m2"], r"[HQ]MMA\."),
+}
+VECTOR_INSTRUCTIONS = {"fp64": "DFMA", "fp32": "FFMA", "fp16": "HFMA2"}
+
+
+def kernels_of(arch):
+    """The shipped kernels, and each family again with all its other paths switched on."""
+    found = list(shipped(arch))
+    if arch not in architectures.architectures():  # a newer card: one output type will do
+        return [kernel for kernel in found if kernel.case.out_dtype is kernel.case.dtype.outputs[0]]
+    awkward = {"shape": Shape(333, 517, 301), "beta": 1.0, "layout": Layout.NT}
+    families = {k.config.family: k.case for k in reversed(found) if k.case.dtype.bits == 16}
+    return found + [
+        choose(dataclasses.replace(case, **awkward), arch) for case in families.values()
+    ]
+
+
+KERNELS = [kernel for arch in SHARED_KIB for kernel in kernels_of(arch)]
+GEMMS = [k for k in KERNELS if k.case.op is Op.GEMM and k.card_arch != "sm_70"]
+
+
+def kernel_id(kernel):
+    return f"{kernel.card_arch}-{kernel.case.id}"
+
+
+def launch_of(kernel):
+    addresses = dict.fromkeys(operands_of(kernel.case), 0)
+    return kernel.config.launch(kernel.case, addresses, Scalars(), units=132)
+
+
+def build(program):
+    if program.target == "sm_70" and nvrtc.release() >= (13, 0):
+        pytest.skip("sm_70 needs NVRTC 12: make test-cuda12")
+    return nvrtc.build(program)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compiled_ahead(request):
+    """Compiles the selected kernels on all cores, into a cache that outlasts the run."""
+    specs = [item.callspec for item in request.session.items if hasattr(item, "callspec")]
+    kernels = [k for spec in specs if isinstance(k := spec.params.get("kernel"), Kernel)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLEETBENCH_CACHE", str(request.config.cache.mkdir("kernels")))
+        with ThreadPoolExecutor(8) as pool:
+            for program in {kernel.program for kernel in kernels}:
+                pool.submit(disassembly, program)  # a failure recurs in its own test
+        yield
+
+
+def disassembly(program):
+    code = build(program).code
+    wheel = next(metadata.distributions(name="nvidia-cuda-nvdisasm"), None)
+    if wheel is None:
+        pytest.skip("nvidia-cuda-nvdisasm is not installed")
+    tool = next(file.locate() for file in wheel.files if file.name == "nvdisasm")
+
+    def run():
+        with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+            cubin.write(code)
+            cubin.flush()
+            return subprocess.check_output([tool, "--print-code", cubin.name])
+
+    return cache.fetch("disassembly", code.hex(), run).decode()
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=kernel_id)
+def test_a_kernel_fits_in_registers_and_shared_memory(kernel):
+    binary, launch = build(kernel.program), launch_of(kernel)
+    static_bytes = sum(map(int, re.findall(r"(\d+) bytes smem", binary.log)))
+    assert launch.shared_bytes + static_bytes <= 1024 * SHARED_KIB[kernel.card_arch]
+    # A newer card runs a configuration made for another, and there a few words may spill.
+    assert binary.spilled_bytes <= (0 if kernel.is_own else 64)
+    assert binary.registers * launch.threads <= 65536
+    assert "Potential Performance Loss" not in binary.log  # the assembler serialised wgmma
+
+
+@pytest.mark.parametrize("kernel", GEMMS, ids=kernel_id)
+def test_a_gemm_holds_the_instructions_meant(kernel):
+    code, dtype = disassembly(kernel.program), kernel.case.dtype
+    if kernel.case.pipe is Pipe.VECTOR:
+        assert code.count(VECTOR_INSTRUCTIONS[dtype]) >= 64
+        assert not re.search(r" [DHIQ]G?MMA\.", code)
+        return
+    assert re.search(MATRIX_INSTRUCTIONS.get(kernel.card_arch, MMA)[dtype], code)
+    if kernel.card_arch == "sm_90" and dtype in WGMMA:
+        assert "UTMALDG" in code  # TMA
+    elif kernel.card_arch != "sm_75":
+        assert "LDGSTS" in code  # cp.async
+
+
+def compiled_parameters(program):
+    """Each parameter's offset and size, from the cubin's EIATTR_KPARAM_INFO records."""
+    records = re.findall(rb"\x04\x17\x0c\x00\0{4}(.{8})", build(program).code, re.DOTALL)
+    fields = sorted(struct.unpack("<HHI", record) for record in set(records))
+    return [(offset, flags >> 18) for _, offset, flags in fields]
+
+
+def packed_parameters(launch):
+    sizes = [struct.calcsize(a.layout) if isinstance(a, Struct) else 128 for a in launch.arguments]
+    return list(zip(driver.offsets(launch.arguments), sizes, strict=True))
+
+
+@pytest.mark.parametrize("kernel", list(shipped("sm_90")), ids=kernel_id)
+def test_arguments_are_packed_where_the_compiled_code_reads_them(kernel):
+    assert packed_parameters(launch_of(kernel)) == compiled_parameters(kernel.program)
+
+
+@pytest.mark.parametrize("arch", SHARED_KIB)
+def test_the_audit_kernel_compiles_and_takes_its_arguments(arch):
+    launch = audit_launch(0, 0, 0, 16, 0)
+    assert packed_parameters(launch) == compiled_parameters(Program("audit", arch))
+
+
+@pytest.mark.parametrize("unroll", [1, 2, 4, 8])
+def test_adam_unrolls_its_wide_loads_without_spills(unroll):
+    kernel = choose(adam(2**20), "sm_80")
+    config = dataclasses.replace(kernel.config, unroll=unroll)
+    program = dataclasses.replace(kernel, config=config).program
+    assert build(program).spilled_bytes == 0
+    assert len(re.findall(r"LDG\.\S*128", disassembly(program))) == 4 * unroll
+
+
+def test_borrowed_source_on_hopper_uses_the_instruction_of_its_own_architecture():
+    code = disassembly(choose(gemm("bf16", "512x512x512", kernel_arch="sm_80"), "sm_90").program)
+    assert re.search(MMA["bf16"], code)
+    assert "GMMA" not in code
+
+
+def test_a_compiler_error_is_one_line_that_names_the_kernel():
+    with pytest.raises(RunError, match=r"^adam does not compile for sm_80: .*error.*\Z"):
+        nvrtc.build(Program("adam", "sm_80"))  # its constants are missing
