@@ -1,0 +1,45 @@
+# Every target sets up what it needs, in $(VENV). See docs/install.md.
+
+VENV ?= .venv
+# auto, cuda13, cuda12 or none
+GPU ?= auto
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+
+bin := $(VENV)/bin
+python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name it with PYTHON=/path/to/python))
+bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
+
+.PHONY: run test lint test-install test-cuda12 setup setup-dev
+
+run: setup
+	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
+
+test: setup-dev
+	"$(bin)/python" -m pytest $(ARGS)
+
+lint: setup-dev
+	"$(bin)/ruff" check
+	"$(bin)/ruff" format --check
+	"$(bin)/mypy"
+	"$(bin)/mypy" scripts
+	"$(bin)/lint-imports"
+
+test-install: setup-dev
+	"$(bin)/python" -m pytest -m install $(ARGS)
+
+# NVRTC 13 cannot compile for a V100, and the two releases cannot share an environment.
+test-cuda12: setup
+	$(python) -m venv "$(VENV)/cuda12"
+	"$(VENV)/cuda12/bin/python" -m pip install --quiet --disable-pip-version-check \
+		-c pins/common.txt -c pins/cuda12.txt cuda-bindings nvidia-cuda-nvrtc-cu12 \
+		hypothesis ml_dtypes numpy pytest pytest-timeout
+	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py \
+		-k "registers and (sm_70 or sm_80 or sm_90)" $(ARGS)
+
+setup:
+	@$(bootstrap)
+
+setup-dev:
+	@$(bootstrap) --dev

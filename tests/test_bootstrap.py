@@ -1,0 +1,62 @@
+"""The set-up behind `make run` and `make test`."""
+
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from scripts import bootstrap
+
+PROJECT = tomllib.loads((bootstrap.ROOT / "pyproject.toml").read_text())["project"]
+
+
+def pins(*names):
+    text = "".join((bootstrap.ROOT / "pins" / f"{name}.txt").read_text() for name in names)
+    lines = [line for line in text.splitlines() if not line.startswith("#")]
+    assert all(re.fullmatch(r"[a-z0-9-]+==[\w.]+", line) for line in lines)
+    return dict(line.split("==") for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("listing", "extra"),
+    [
+        ("580.95.05, 9.0\n580.95.05, 7.5\n", "cuda13"),
+        ("590.44, 12.0\n", "cuda13"),
+        ("575.57.08, 9.0\n", "cuda12"),
+        ("580.95.05, 8.0\n580.95.05, 7.0\n", "cuda12"),
+        ("Unable to determine the device handle for GPU0\n580.95.05, [N/A]\n", "cuda13"),
+        ("NVIDIA-SMI has failed because it couldn't communicate with the driver.\n", "none"),
+        ("", "none"),
+    ],
+)
+def test_the_extra_follows_the_driver_and_the_oldest_card(listing, extra):
+    assert bootstrap.extra_for(listing) == extra
+
+
+def test_cards_are_listed_even_if_nvidia_smi_reports_a_failure(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert bootstrap.list_cards() == ""
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho 535.104.05, 8.0\nexit 15\n")
+    tool.chmod(0o755)
+    assert bootstrap.extra_for(bootstrap.list_cards()) == "cuda12"
+
+
+def test_without_a_compiler_it_stops_at_once_and_says_what_to_install(tmp_path):
+    command = [sys.executable, bootstrap.__file__, "--gpu", "cuda13", "--venv", tmp_path / "venv"]
+    result = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert re.fullmatch(r"Set-up stopped: .*needs a C\+\+ compiler.*g\+\+.*\n", result.stderr)
+    assert not (tmp_path / "venv").exists()
+
+
+@pytest.mark.parametrize("gpu", ["cuda12", "cuda13"])
+def test_every_requirement_has_a_pin_that_satisfies_it(gpu):
+    extras, pinned = PROJECT["optional-dependencies"], pins("common", gpu)
+    for wanted in map(Requirement, [*PROJECT["dependencies"], *extras["dev"], *extras[gpu]]):
+        assert pinned[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+    assert set(bootstrap.HEADERS[gpu]) <= pinned.keys()
