@@ -103,7 +103,7 @@ def for_card(arch: str) -> Architecture:
         configs = {a: config for a, config in base.configs.items() if a.dtype is not DType.INT4}
         fp64 = {a: config for a, config in table["sm_80"].configs.items() if a.dtype is DType.FP64}
         if number // 10 == 10:  # data-centre Blackwell has fast fp64, and the shared memory for it
-            configs |= fp64
+            base, configs = dataclasses.replace(base, shared_bytes=227 * 1024), configs | fp64
         return dataclasses.replace(base, configs=configs)
     if not (older := [entry for entry in table.values() if entry.number < number]):
         raise UnsupportedError(f"{arch} is older than the oldest architecture with kernels, sm_70")
