@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fleetbench.aggregator.report import Report
     from fleetbench.api.diagnosis import Diagnosis, doctor
+    from fleetbench.api.kernels import build_kernels, list_kernels, tune_kernels
     from fleetbench.api.measuring import Interrupted, run, submit
     from fleetbench.api.progress import Progress
     from fleetbench.api.reading import DamageWarning, coverage, query, runs
@@ -26,18 +27,22 @@ __all__ = [
     "Progress",
     "Report",
     "RunError",
+    "build_kernels",
     "cases",
     "coverage",
     "doctor",
+    "list_kernels",
     "query",
     "run",
     "runs",
     "submit",
+    "tune_kernels",
 ]
 
 _MODULES = {
     "aggregator.report": ("Report",),
     "api.diagnosis": ("Diagnosis", "doctor"),
+    "api.kernels": ("build_kernels", "list_kernels", "tune_kernels"),
     "api.measuring": ("Interrupted", "run", "submit"),
     "api.progress": ("Progress",),
     "api.reading": ("DamageWarning", "coverage", "query", "runs"),

@@ -53,6 +53,9 @@ class Config(ABC):
                 for values in itertools.product(*others):
                     yield dataclasses.replace(self, **dict(zip(names, values, strict=True)))
 
+    def changes_from(self, other: "Config") -> str:
+        return " ".join(part for part in str(self).split() if part not in str(other).split())
+
     def __str__(self) -> str:
         return " ".join(f"{name}={value}" for name, value in dataclasses.asdict(self).items())
 

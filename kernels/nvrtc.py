@@ -65,6 +65,10 @@ def version() -> str:
     return f"nvrtc {major}.{minor}"
 
 
+def can_target(target: str) -> bool:
+    return number_of(target) in _call("nvrtcGetSupportedArchs")[0]
+
+
 def check_target(target: str) -> None:
     """Raises an error that names the version needed, if this NVRTC cannot compile for `target`."""
     (supported,) = _call("nvrtcGetSupportedArchs")
@@ -105,7 +109,7 @@ def _call(function: str, *arguments: Any) -> list[Any]:
     status, *results = getattr(_library(), function)(*arguments)
     if status:
         raise RunError(f"{function} failed with {status.name}")
-    return results
+    return list(results)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""What a back end provides. Data, verification and timing are the runner's, and the same for all."""
+"""What a back end provides. Data, verification and timing are the runner's, alike for all."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fleetbench.schemas.dtypes import DType
 
 Values = NDArray[np.float64]
-Bits = NDArray[np.unsignedinteger[Any]]
-"""One element's bits in each item. An int4 takes the low half of a byte."""
+Bits = NDArray[Any]
+"""One element's bits in each unsigned item. An int4 takes the low half of a byte."""
 
 _NUMPY: dict[DType, Any] = {
     DType.FP64: np.float64,
@@ -60,12 +60,17 @@ def row_bytes(bits: Bits, dtype: DType) -> NDArray[np.uint8]:
 
 
 def unit_roundoff(dtype: DType) -> float:
-    return 0.0 if dtype.is_integer else float(ml_dtypes.finfo(_NUMPY[dtype]).eps) / 2
+    return 0.0 if dtype.is_integer else float(_float_info(dtype).eps) / 2
 
 
 def normal_range(dtype: DType) -> tuple[float, float]:
     """The smallest and largest magnitudes that the type holds at full precision."""
     if dtype.is_integer:
         return 1.0, 2.0 ** (dtype.bits - 1) - 1
-    info = ml_dtypes.finfo(_NUMPY[dtype])
+    info = _float_info(dtype)
     return float(info.smallest_normal), float(info.max)
+
+
+def _float_info(dtype: DType) -> Any:
+    finfo: Any = ml_dtypes.finfo  # which has no annotations
+    return finfo(_NUMPY[dtype])

@@ -33,7 +33,7 @@ def blocks(operand: Operand) -> Iterator[Block]:
     total = operand.batch * operand.rows
     whole = total - bool(operand.unused)
     step = max(1, _BLOCK_BYTES // operand.pitch)
-    # Small matrices go many to a block. A block of a large one ends with it, as that expands faster.
+    # Small matrices go many to a block. A block of a large one ends with it, to expand faster.
     span = total if operand.rows * operand.pitch < _SMALL_MATRIX_BYTES else operand.rows
     for start in range(0, whole, span):
         stop = min(start + span, whole)
@@ -44,7 +44,7 @@ def blocks(operand: Operand) -> Iterator[Block]:
 
 
 def draw(rng: np.random.Generator, pool: int, batch: int, extent: int) -> Ids:
-    """`batch` x `extent` places in a pool, as shuffled runs of all of it, so repeats are far apart."""
+    """`batch` x `extent` places in a pool, in shuffled runs of all of it: repeats lie apart."""
     runs = np.tile(np.arange(pool), (ceil_div(batch * extent, pool), 1))
     return rng.permuted(runs, axis=1).ravel()[: batch * extent].reshape(batch, extent)
 
@@ -72,5 +72,5 @@ class Pattern:
             return np.asarray(table[rows[:, None], self.column_ids[batches]])
         columns = self.column_ids[batches[0]]
         if block.rows > len(table):  # copying rows is cheap and picking columns is not
-            return table.take(columns, axis=1).take(rows, axis=0)
-        return table.take(rows, axis=0).take(columns, axis=1)
+            return np.asarray(table.take(columns, axis=1).take(rows, axis=0))
+        return np.asarray(table.take(rows, axis=0).take(columns, axis=1))

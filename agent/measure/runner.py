@@ -23,7 +23,11 @@ from fleetbench.schemas.result import Code, Evidence, Outcome, Rates, Status
 _MOST_COPIES = 256
 _MOST_BURN_COPIES = 4096
 BURN_SHARE = 0.85  # of a GPU's total memory; the rest is for the context and the driver
-_STATUS = {WrongError: Status.WRONG, BusyError: Status.BUSY, UnsupportedError: Status.UNSUPPORTED}
+_STATUS: dict[type, Status] = {
+    WrongError: Status.WRONG,
+    BusyError: Status.BUSY,
+    UnsupportedError: Status.UNSUPPORTED,
+}
 
 
 def run_case(session: Session, device: Device, case: Case, tuning: Tuning) -> Outcome:
@@ -32,7 +36,7 @@ def run_case(session: Session, device: Device, case: Case, tuning: Tuning) -> Ou
     sampler = Sampler(session.monitor)
     try:
         implementation = session.implement(case, tuning)
-        copies = _copies(session, device, case)
+        copies = copies_for(session, device, case)
         with contextlib.closing(implementation), Workspace(session, case, copies) as workspace:
             _require_solitude(session)
             verify_exactly(workspace, case, implementation)
@@ -138,7 +142,8 @@ def _bind_all(workspace: Workspace, code: Implementation, problem: Problem) -> l
     return [code.bind(workspace.addresses(i), problem.scalars) for i in range(workspace.copies)]
 
 
-def _copies(session: Session, device: Device, case: Case) -> int:
+def copies_for(session: Session, device: Device, case: Case) -> int:
+    """Sets of operands to rotate through: twice the cache, or for a burn, most of memory."""
     nbytes = footprint(case)
     if not case.burn_s:
         return max(1, min(_MOST_COPIES, ceil_div(2 * session.cache_bytes, nbytes)))

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import fleetbench
-from fleetbench.cli import doctor, measuring, reading
+from fleetbench.cli import doctor, kernels, measuring, reading
 from fleetbench.cli.output import say
 from fleetbench.schemas.errors import FleetbenchError, InputError, RunError, describe
 
@@ -21,6 +21,7 @@ app.command()(doctor.doctor)
 app.command()(reading.query)
 app.command()(reading.runs)
 app.add_typer(reading.report, name="report")
+app.add_typer(kernels.app, name="kernels")
 
 
 @app.callback(invoke_without_command=True)
@@ -75,8 +76,7 @@ def _explain(error: Exception, debug: bool) -> tuple[str, int]:
     if format_message := getattr(error, "format_message", None):
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "fleetbench"
-        message = " ".join(format_message().split()).removesuffix(".")
-        if message.startswith("Usage:"):
-            message = "Missing command"
-        return f"{message}; see `{path} --help`", InputError.exit_code
+        message = " ".join(format_message().replace("Value error, ", "").split())
+        stop = "" if message.endswith((".", "?")) else "."
+        return f"{message}{stop} See `{path} --help`.", InputError.exit_code
     return describe(error) + ("" if debug else "; --debug shows where"), RunError.exit_code

@@ -12,11 +12,12 @@ from fleetbench.api import defaults
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def _option(flag: str, metavar: str, help: str) -> Any:
+def option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, show_default=False)
 
 
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 FormatOption = Annotated[
     Format,
@@ -29,28 +30,28 @@ FormatOption = Annotated[
     ),
 ]
 StoreOption = Annotated[
-    Text, _option("--store", "DIR", f"Default: FLEETBENCH_STORE, or ./{defaults.STORE}.")
+    Text, option("--store", "DIR", f"Default: FLEETBENCH_STORE, or ./{defaults.STORE}.")
 ]
 MaxAgeOption = Annotated[
     str,
-    _option(
+    option(
         "--max-age",
         "TIME",
         f"A busy GPU is a finding unless verified within this time. Default: {defaults.MAX_AGE}.",
     ),
 ]
 BackendOption = Annotated[
-    Text, _option("--backend", "NAME", "cuda, cpu or a plug-in. Default: whichever finds GPUs.")
+    Text, option("--backend", "NAME", "cuda, cpu or a plug-in. Default: whichever finds GPUs.")
 ]
 SkusOption = Annotated[
-    Text, _option("--skus", "FILE", "A CSV file of more SKUs. Default: FLEETBENCH_SKUS.")
+    Text, option("--skus", "FILE", "A CSV file of more SKUs. Default: FLEETBENCH_SKUS.")
 ]
 TuningOption = Annotated[
-    Text, _option("--tuning", "FILE", "Kernel configurations, as `kernels tune` writes them.")
+    Text, option("--tuning", "FILE", "Kernel configurations, as `kernels tune` writes them.")
 ]
 AddressOption = Annotated[
     Text,
-    _option(
+    option(
         "--address",
         "HOST:PORT",
         "The Ray cluster. Default: RAY_ADDRESS, else one on this machine, else a private one.",
@@ -58,24 +59,24 @@ AddressOption = Annotated[
 ]
 AllNodesOption = Annotated[bool, typer.Option("--all-nodes", help="Every node of the cluster.")]
 NodeOption = Annotated[
-    Texts, _option("--node", "GLOB", "Only these nodes; @FILE reads a list. Repeatable.")
+    Texts, option("--node", "GLOB", "Only these nodes; @FILE reads a list. Repeatable.")
 ]
 ExcludeOption = Annotated[
-    Texts, _option("--exclude", "GLOB", "Not these nodes; @FILE reads a list. Repeatable.")
+    Texts, option("--exclude", "GLOB", "Not these nodes; @FILE reads a list. Repeatable.")
 ]
 
 
 def _measuring(
     *,
-    sku: Annotated[Texts, _option("--sku", "GLOB", "Only these SKUs. Repeatable.")] = None,
-    gpu: Annotated[Texts, _option("--gpu", "ID", "Only these GPUs. Repeatable.")] = None,
+    sku: Annotated[Texts, option("--sku", "GLOB", "Only these SKUs. Repeatable.")] = None,
+    gpu: Annotated[Texts, option("--gpu", "ID", "Only these GPUs. Repeatable.")] = None,
     suite: Annotated[
-        Text, _option("--suite", "NAME", "quick, standard (the default), burn, or a TOML file.")
+        Text, option("--suite", "NAME", "quick, standard (the default), burn, or a TOML file.")
     ] = None,
-    op: Annotated[Texts, _option("--op", "OP", "gemm or adam, in place of a suite.")] = None,
+    op: Annotated[Texts, option("--op", "OP", "gemm or adam, in place of a suite.")] = None,
     dtype: Annotated[
         Texts,
-        _option(
+        option(
             "--dtype",
             "IN[:OUT]",
             "fp64, fp32, tf32, fp16, bf16, fp8_e4m3, fp8_e5m2, int8 or int4, in place of a suite."
@@ -83,50 +84,50 @@ def _measuring(
         ),
     ] = None,
     pipe: Annotated[
-        Texts, _option("--pipe", "PIPE", "matrix or vector. Default: matrix, if the type has one.")
+        Texts, option("--pipe", "PIPE", "matrix or vector. Default: matrix, if the type has one.")
     ] = None,
     shape: Annotated[
-        Texts, _option("--shape", "MxNxK", "Default: sized for each SKU. Repeatable.")
+        Texts, option("--shape", "MxNxK", "Default: sized for each SKU. Repeatable.")
     ] = None,
-    batch: Annotated[int | None, _option("--batch", "N", "GEMMs in a launch. Default: 1.")] = None,
+    batch: Annotated[int | None, option("--batch", "N", "GEMMs in a launch. Default: 1.")] = None,
     layout: Annotated[
-        Texts, _option("--layout", "LAYOUT", "tn (the default), nn, nt or tt, as in BLAS.")
+        Texts, option("--layout", "LAYOUT", "tn (the default), nn, nt or tt, as in BLAS.")
     ] = None,
-    alpha: Annotated[float | None, _option("--alpha", "X", "Scales A * B. Default: 1.")] = None,
-    beta: Annotated[float | None, _option("--beta", "X", "Scales C. Default: 0.")] = None,
+    alpha: Annotated[float | None, option("--alpha", "X", "Scales A * B. Default: 1.")] = None,
+    beta: Annotated[float | None, option("--beta", "X", "Scales C. Default: 0.")] = None,
     elements: Annotated[
-        int | None, _option("--elements", "N", "Parameters of adam. Default: sized for each SKU.")
+        int | None, option("--elements", "N", "Parameters of adam. Default: sized for each SKU.")
     ] = None,
     iterations: Annotated[
-        int | None, _option("--iterations", "N", "Timed launches. Default: enough for the window.")
+        int | None, option("--iterations", "N", "Timed launches. Default: enough for the window.")
     ] = None,
     duration: Annotated[
-        Text, _option("--duration", "TIME", "Burn for this long, such as 90s or 10m, on each case.")
+        Text, option("--duration", "TIME", "Burn for this long, such as 90s or 10m, on each case.")
     ] = None,
-    seed: Annotated[int | None, _option("--seed", "N", "Of the random data. Default: 1.")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "Of the random data. Default: 1.")] = None,
     impl: Annotated[
-        Texts, _option("--impl", "IMPL", "fleetbench (the default), vendor or both.")
+        Texts, option("--impl", "IMPL", "fleetbench (the default), vendor or both.")
     ] = None,
     kernel_arch: Annotated[
         Texts,
-        _option("--kernel-arch", "ARCH", "Run another architecture's kernels, such as sm_80's."),
+        option("--kernel-arch", "ARCH", "Run another architecture's kernels, such as sm_80's."),
     ] = None,
     tuning: TuningOption = None,
     backend: BackendOption = None,
     skus: SkusOption = None,
     wait: Annotated[
-        Text, _option("--wait", "TIME", "How long to wait for GPUs that others hold. Default: 60s.")
+        Text, option("--wait", "TIME", "How long to wait for GPUs that others hold. Default: 60s.")
     ] = None,
     timeout: Annotated[
         Text,
-        _option(
+        option(
             "--timeout",
             "TIME",
             "When a case counts as hung, plus an allowance for its size. Default: 120s.",
         ),
     ] = None,
     max_age: MaxAgeOption = defaults.MAX_AGE,
-    tag: Annotated[Text, _option("--tag", "TEXT", "A name for the run.")] = None,
+    tag: Annotated[Text, option("--tag", "TEXT", "A name for the run.")] = None,
     store: StoreOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:

@@ -31,7 +31,7 @@ _DATA_TYPES = {
     DType.FP8_E5M2: 29,
 }
 # By accumulator: the compute type, and the type of alpha and beta.
-_COMPUTE_TYPES = {
+_COMPUTE_TYPES: dict[DType, tuple[int, Any]] = {
     DType.FP16: (64, np.float16),
     DType.FP32: (68, np.float32),
     DType.FP64: (70, np.float64),
@@ -82,15 +82,19 @@ class CublasLt(Implementation):
     def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
         """The first call chooses the algorithm, by trying each on these operands."""
         if self._chosen is None:
-            launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
-            self._chosen = self.candidates[_fastest(self._session, launches)]
+            self._chosen = self.ranked(addresses, scalars)[0]
             algorithm = hashlib.sha256(bytes(self._chosen.algo)).hexdigest()[:12]
             self.code = dataclasses.replace(self.code, algorithm=algorithm)
         return self.bind_to(self._chosen, addresses, scalars)
 
+    def ranked(self, addresses: Mapping[str, int], scalars: Scalars) -> list[_Heuristic]:
+        """The heuristic's algorithms, fastest first."""
+        launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
+        return [self.candidates[index] for index in _fastest_first(self._session, launches)]
+
     def bind_to(self, candidate: _Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
         scalar = _COMPUTE_TYPES[self._case.acc_dtype][1]
-        alpha, beta = (scalar(value).tobytes() for value in (scalars.alpha, scalars.beta))
+        alpha, beta = (np.array(value, scalar).tobytes() for value in (scalars.alpha, scalars.beta))
         a, b, d = self._layouts
         return functools.partial(
             _call,
@@ -163,7 +167,7 @@ class CublasLt(Implementation):
         return made
 
 
-def _fastest(session: Session, launches: list[Enqueue]) -> int:
+def _fastest_first(session: Session, launches: list[Enqueue]) -> list[int]:
     """Candidates take short turns, so that all meet the same clock."""
 
     def seconds(launch: Enqueue, count: int) -> float:
@@ -175,7 +179,7 @@ def _fastest(session: Session, launches: list[Enqueue]) -> int:
 
     count = max(1, round(_TRIAL_S / seconds(launches[0], 1)))
     rounds = [[seconds(launch, count) for launch in launches] for _ in range(_TRIAL_ROUNDS)]
-    return int(np.median(rounds, axis=0).argmin())
+    return [int(index) for index in np.median(rounds, axis=0).argsort()]
 
 
 @functools.cache

@@ -1,0 +1,169 @@
+"""Sets each kernel beside its peer on this machine's first GPU, and prints a Markdown table.
+
+    python benchmarks/peers.py [--only REGEX] [--json FILE]
+
+Needs a CUDA extra, PyTorch and Triton. Contenders share one set of buffers and so the same data.
+They take turns under unbroken load, forwards and then backwards, so that drift as the card warms
+falls on all alike. Every GEMM's timed output is verified, the peer's too.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import re
+import statistics
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import torch_peers
+
+from fleetbench.agent import backends
+from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.cuda.cublaslt import CublasLt
+from fleetbench.agent.measure.problems import Problem, random_problem
+from fleetbench.agent.measure.runner import copies_for, rates_of
+from fleetbench.agent.measure.telemetry import Sampler
+from fleetbench.agent.measure.timing import Stopwatch
+from fleetbench.agent.measure.workspace import Workspace
+from fleetbench.kernels.kernel import Tuning, choose
+from fleetbench.schemas.case import Case, Op
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.suite import cases
+
+SIZES = ("4096x4096x4096", "8192x8192x8192")
+SETTLE_S = 0.3  # after a change of contender; the card is under load already
+PERIOD_S = 1.1  # of the clock's swing
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    rate: float
+    clock_mhz: float | None
+    power_w: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Bench:
+    session: Session
+    device: Device
+    case: Case
+    workspace: Workspace
+    problem: Problem
+
+    def bind(self, bind_one: Callable[[Mapping[str, int]], Enqueue]) -> list[Enqueue]:
+        return [bind_one(self.workspace.addresses(i)) for i in range(self.workspace.copies)]
+
+    def ours(self, kernel_arch: str | None = None, tuning: Tuning | None = None) -> list[Enqueue]:
+        case = dataclasses.replace(self.case, kernel_arch=kernel_arch)
+        implementation = self.session.implement(case, tuning or {})
+        return self.bind(lambda at: implementation.bind(at, self.problem.scalars))
+
+    def time(self, launches: list[Enqueue], warm_s: float, timed_s: float) -> Figure:
+        sampler = Sampler(self.session.monitor)
+        timing = Stopwatch(self.session, launches).time(warm_s, timed_s, None, sampler.start)
+        rates, sensors = rates_of(self.case, timing), sampler.summary()
+        return Figure(rates.tflops or rates.gb_per_s or 0, sensors.clock_mhz, sensors.power_w)
+
+    def verify(self, launches: list[Enqueue]) -> None:
+        self.workspace.poison()
+        launches[0]()
+        self.workspace.check(self.problem, [0], is_uniform=False)
+
+
+def versus_cublaslt(bench: Bench) -> dict[str, list[Enqueue]]:
+    """The library's three best algorithms in short turns each get a sustained trial too, since
+    under a power limit the one that takes the fewest cycles need not be the fastest."""
+    library = CublasLt(bench.session, bench.case, bench.device.arch or "")
+    scalars = bench.problem.scalars
+    ranked = library.ranked(bench.workspace.addresses(0), scalars)[:3]
+    finalists = [
+        bench.bind(lambda at, one=one: library.bind_to(one, at, scalars)) for one in ranked
+    ]
+    bench.time(finalists[0], 0.5, 0.1)
+    best = max(finalists, key=lambda launches: bench.time(launches, 0.05, PERIOD_S).rate)
+    return {"cuBLASLt": best, bench.case.types: bench.ours()}
+
+
+def versus_triton(bench: Bench) -> dict[str, list[Enqueue]]:
+    peer = bench.bind(lambda at: torch_peers.triton_mma_sync(bench.case, at))
+    ours = {f"fp16:fp32, {arch} source": bench.ours(arch) for arch in ("sm_80", "sm_89")}
+    return {"Triton `mma.sync`": peer, **ours}
+
+
+def versus_fused_adam(bench: Bench) -> dict[str, list[Enqueue]]:
+    peer = torch_peers.fused_adam(bench.case, bench.workspace.addresses(0), bench.problem.scalars)
+    kernel = choose(bench.case, bench.device.arch or "")
+    contenders = {"PyTorch fused Adam": [peer]}
+    for unroll in (1, 2, 4, 8):
+        config = dataclasses.replace(kernel.config, unroll=unroll)
+        name = f"Adam, unroll {unroll}" + (" (default)" if config == kernel.config else "")
+        contenders[name] = bench.ours(tuning={kernel.tuning_key: config})
+    return contenders
+
+
+def contests() -> Iterator[tuple[Case, Callable[[Bench], dict[str, list[Enqueue]]]]]:
+    matrix = ["bf16", "fp16", "fp16:fp32", "fp8_e4m3", "tf32", "int8", "fp64"]
+    for case in cases(dtype=matrix, pipe="matrix", shape=SIZES):
+        yield case, versus_cublaslt
+    for case in cases(dtype="fp32", pipe="vector", shape=SIZES):
+        yield case, versus_cublaslt
+    for case in cases(dtype="fp16:fp32", pipe="matrix", shape=SIZES):
+        yield case, versus_triton
+    yield cases(op="adam", pipe="vector", elements=2**27)[0], versus_fused_adam
+
+
+def hold(bench: Bench, contenders: dict[str, list[Enqueue]]) -> dict[str, Figure]:
+    """Each contender's mean over its two turns. The first contender is the peer."""
+    windows = bench.session.windows
+    is_adam = bench.case.op is Op.ADAM
+    timed_s = PERIOD_S if is_adam else windows.timed_s  # Adam stays far below the power limit
+    turns: dict[str, list[Figure]] = {name: [] for name in contenders}
+    for turn, name in enumerate([*contenders, *reversed(contenders)]):
+        turns[name].append(bench.time(contenders[name], SETTLE_S if turn else 1.0, timed_s))
+    # PyTorch's Adam works in place, with bias corrections, so our reference is not its own.
+    for launches in list(contenders.values())[is_adam:]:
+        bench.verify(launches)
+    return {
+        name: Figure(*map(statistics.fmean, zip(*map(dataclasses.astuple, figures), strict=True)))
+        for name, figures in turns.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default="", metavar="REGEX", help="of a case id and its contest")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also save the figures here")
+    arguments = parser.parse_args()
+    chosen = [(c, f) for c, f in contests() if re.search(arguments.only, f"{c.id} {f.__name__}")]
+    backend = backends.load("cuda")
+    device = next((d for d in backend.discover() if d.ordinal == 0 and not d.fault), None)
+    if device is None:
+        raise SystemExit("no usable NVIDIA GPU; `fleetbench doctor` says why")
+    print(f"{device.name}, driver {device.driver_version}; {torch_peers.versions()}\n")
+    print("| Kernel | Size | Rate | Peer | Peer's rate | Ratio | MHz, ours and peer's |")
+    print("|---|---|--:|---|--:|--:|---|")
+    saved = []
+    with contextlib.closing(backend.open(device)) as session:
+        session.foresee([case for case, _ in chosen], {})
+        for case, contenders_of in chosen:
+            problem = random_problem(case)
+            with Workspace(session, case, copies_for(session, device, case)) as workspace:
+                workspace.load(problem)
+                bench = Bench(session, device, case, workspace, problem)
+                figures = hold(bench, contenders_of(bench))
+            (peer_name, peer), *ours = figures.items()
+            size = f"{case.size.m}³" if case.shape else f"{case.elements:,}"
+            for name, own in ours:
+                print(
+                    f"| {name} | {size} | {own.rate:,.1f} | {peer_name} | {peer.rate:,.1f} "
+                    f"| {own.rate / peer.rate:.3f} | {own.clock_mhz:.0f}, {peer.clock_mhz:.0f} |",
+                    flush=True,
+                )
+            saved.append({"case_id": case.id} | {n: vars(f) for n, f in figures.items()})
+            if arguments.json:
+                arguments.json.write_text(json.dumps(saved, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,169 @@
+"""Listing, building and tuning kernels."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from fleetbench.agent import backends, tuner
+from fleetbench.agent.inventory import this_machine
+from fleetbench.agent.planning import plan
+from fleetbench.agent.selection import Selection
+from fleetbench.kernels import architectures, nvrtc
+from fleetbench.kernels.kernel import Kernel, choose, shipped
+from fleetbench.kernels.tuning import format_tuning, read_tuning
+from fleetbench.schemas.case import Case, Impl, Op
+from fleetbench.schemas.catalogue import Catalogue
+from fleetbench.schemas.errors import InputError, RunError, UnsupportedError
+from fleetbench.schemas.plan import Target
+from fleetbench.schemas.suite import cases
+from fleetbench.schemas.text import parse_duration
+
+Names = str | Sequence[str] | None
+Location = str | os.PathLike[str]
+
+
+def list_kernels(arch: Names = None) -> list[dict[str, Any]]:
+    """The kernels of the given architectures, or of all. Needs no GPU and no compiler."""
+    return [
+        _describe(kernel) | {"config": str(kernel.config)}
+        for name in _architectures(arch) or architectures.architectures()
+        for kernel in shipped(name)
+    ]
+
+
+def build_kernels(arch: Names = None, *, out: Location | None = None) -> list[dict[str, Any]]:
+    """Compiles those kernels into the cache, and copies the binaries to `out`. Needs no GPU.
+
+    With no `arch`, it builds every architecture that the installed compiler can target.
+    """
+    names = _architectures(arch) or list(filter(nvrtc.can_target, architectures.architectures()))
+    for name in names:
+        nvrtc.check_target(name)
+    if out:
+        _make_folder(Path(out))
+    kernels = [kernel for name in names for kernel in shipped(name)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        binaries = list(pool.map(nvrtc.build, [kernel.program for kernel in kernels]))
+    rows = []
+    for kernel, binary in zip(kernels, binaries, strict=True):
+        row = _describe(kernel)
+        row |= {"registers": binary.registers, "spilled_bytes": binary.spilled_bytes}
+        if out:
+            stem = "-".join(row[key] for key in ("arch", "op", "dtype", "pipe")).replace(":", "-")
+            _write(Path(out) / f"{stem}.cubin", binary.code)
+        rows.append(row)
+    return rows
+
+
+def tune_kernels(
+    out: Location,
+    *,
+    suite: Location | None = None,
+    arch: str | None = None,
+    gpu: str | None = None,
+    budget: str | float = "2m",
+    say: Callable[[str], object] = lambda line: None,
+    **options: object,
+) -> list[dict[str, Any]]:
+    """Tunes each case's kernel on one GPU of this machine, for about `budget` each.
+
+    `options` choose the cases, as in `cases`. With `arch`, that architecture's kernels are tuned on
+    this card. The file `out` is saved after each case, and keeps its entries for other kernels.
+    """
+    path, budget_s = Path(out), parse_duration(budget, "budget")
+    wanted = [c for c in cases(suite, kernel_arch=arch, **options) if c.impl is Impl.FLEETBENCH]
+    if any(case.burn_s for case in wanted):
+        raise InputError("a burn cannot be tuned; choose its type with dtype")
+    tuning = dict(read_tuning(path)) if path.exists() else {}
+    _make_folder(path.parent)
+    target = _first_gpu(wanted, gpu)
+    kernels = _kernels_of(target, say)
+    rows = []
+    with contextlib.closing(backends.load(target.device.backend).open(target.device)) as session:
+        for kernel in kernels:
+            say(f"Tuning {kernel.case.id} on {target.device.name}")
+            found = tuner.tune(session, target.device, kernel, budget_s, lambda t: say(_line(t)))
+            tuning[kernel.tuning_key] = found.kernel.config
+            _write(path, format_tuning(tuning).encode())
+            rows.append(
+                {
+                    "case_id": kernel.case.id,
+                    "tried": found.tried,
+                    "default": round(found.default_rate, 1),
+                    "tuned": round(found.rate, 1),
+                    "unit": "GB/s" if kernel.case.op is Op.ADAM else "TFLOP/s",
+                    "changes": found.kernel.config.changes_from(kernel.config) or "none",
+                }
+            )
+    return rows
+
+
+def _architectures(given: Names) -> list[str]:
+    names = [given] if isinstance(given, str) else given or []
+    return list(dict.fromkeys(f"sm_{architectures.number_of(n.strip().lower())}" for n in names))
+
+
+def _describe(kernel: Kernel) -> dict[str, Any]:
+    case = kernel.case
+    return {
+        "arch": kernel.card_arch,
+        "op": str(case.op),
+        "dtype": case.types,
+        "pipe": str(case.pipe),
+        "kernel_id": kernel.id,
+        "native": kernel.is_native,
+        "shared_kib": round(kernel.config.shared_bytes(case.dtype) / 1024),
+    }
+
+
+def _first_gpu(wanted: Sequence[Case], gpu: str | None) -> Target:
+    selection = Selection(gpus=(gpu,)) if gpu else Selection(all_nodes=True)
+    targets = plan([this_machine(None)], wanted, Catalogue(), selection)
+    target = min(targets, key=lambda target: bool(target.device.fault), default=None)
+    if target is None or target.device.is_cpu:
+        raise RunError("tuning needs a GPU, and this machine has none")
+    if target.device.fault:
+        raise RunError(f"{target.device_id}: {target.device.fault}")
+    return target
+
+
+def _kernels_of(target: Target, say: Callable[[str], object]) -> list[Kernel]:
+    kernels: dict[object, Kernel] = {}
+    for case in target.cases:
+        try:
+            kernel = choose(case, target.device.arch or "")
+        except UnsupportedError as error:
+            say(f"Skipping {case.id}: {error}")
+            continue
+        if kernels.setdefault(kernel.tuning_key, kernel) is not kernel:
+            say(f"Skipping {case.id}: a type has one configuration, tuned on its first case")
+    if not kernels:
+        raise InputError(f"{target.device.name} has no kernel of ours for the chosen cases")
+    return list(kernels.values())
+
+
+def _line(trial: tuner.Trial) -> str:
+    if trial.rate is None:
+        return f"  rejected  {trial.config}: {trial.reason}"
+    return f"{trial.rate:10,.1f}  {trial.config}"
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write in {folder}")
+
+
+def _write(path: Path, content: bytes) -> None:
+    aside = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        aside.write_bytes(content)
+        aside.replace(path)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None
