@@ -61,17 +61,23 @@ class Database:
     def select(self, sql: str) -> Rows:
         """For a user's SQL, which must be one SELECT."""
         try:
+            sql.encode()  # a shell passes on bytes that are not UTF-8
             statements = self._connection.extract_statements(sql)
+            kinds = [statement.type for statement in statements]
+            if kinds != [duckdb.StatementType.SELECT] and re.search(r"\bpivot\b", sql, re.I):
+                raise InputError("a PIVOT is one SELECT only if it lists its values with IN (...)")
             if len(statements) != 1:
                 raise InputError(f"give exactly one SELECT statement, not {len(statements)}")
-            if statements[0].type != duckdb.StatementType.SELECT:
+            if kinds[0] != duckdb.StatementType.SELECT:
                 raise InputError("only a SELECT statement is allowed")
+            if statements[0].named_parameters:
+                raise InputError("a query takes no parameters; write the values into it")
             # A SELECT may hold a COPY in its WITH clause, but not when it is run as a subquery.
             # This also gives each column a name of its own.
             return self.fetch("FROM query($sql)", sql=sql)
         except duckdb.PermissionException as error:
             raise InputError(f"a query reads only the views: {', '.join(VIEWS)}") from error
-        except (duckdb.Error, pa.ArrowException, OSError, OverflowError) as error:
+        except (duckdb.Error, pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
             raise _explain(error) from error
 
     def _attach(self, files: snapshot.Snapshot) -> None:

@@ -30,6 +30,7 @@ class Recorder:
         self._parts = 0
         self._flushed_at = clock()
         store.check_writable(self._folder, self._month)
+        snapshot.check_format(store)
 
     def begin(self, plan: Plan, settings: Mapping[str, object]) -> None:
         text = json.dumps(settings, indent=2, default=str) + "\n"

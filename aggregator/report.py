@@ -97,7 +97,7 @@ def find_run(database: Database, name: str) -> str:
     found = database.fetch(
         """SELECT run_id FROM runs WHERE $name IN (run_id, tag) OR $is_latest
            ORDER BY run_id = $name DESC, started_at DESC, run_id DESC LIMIT 1""",
-        name=name,
+        name=name.encode(errors="replace").decode(),
         is_latest=name.lower() == LATEST,
     )
     if found:
@@ -125,7 +125,7 @@ def _troubles(database: Database, rows: str, scope: Mapping[str, str], max_age_s
                 SELECT device_id FROM results WHERE status = 'ok' AND measured_at >= $since
             )
             SELECT status, reason, node, device_id, any_value(pci_bus_id) AS pci_bus_id,
-                list([case_id, impl] ORDER BY case_id, impl) AS cases,
+                list([case_id, impl] ORDER BY case_id, impl <> 'fleetbench', impl) AS cases,
                 status = 'busy' AND device_id IN (FROM recently_verified) AS excused
             FROM {rows} WHERE is_failed(status) OR is_missing(status)
             GROUP BY status, reason, node, device_id

@@ -41,7 +41,8 @@ def _row(result: Result) -> dict[str, object]:
         "impl": target.impl_of(case),
         "measured_at": outcome.measured_at,
         "status": outcome.status,
-        "reason": outcome.reason,
+        # It may quote a path or a program's last words, and Arrow takes only valid UTF-8.
+        "reason": outcome.reason and outcome.reason.encode(errors="backslashreplace").decode(),
         "pct_of_peak": _pct_of_peak(target, case, outcome.rates),
     }
 

@@ -59,6 +59,16 @@ def take(store: Store) -> Snapshot:
     )
 
 
+def check_format(store: Store) -> None:
+    """Refuses a store that a newer fleetbench has written to, before a run adds to it.
+
+    As no run follows such a file, the last one tells.
+    """
+    for name in store.list_parquet(RESULTS)[-1:]:
+        with _noting_damage(store, name, []):
+            parquet.verify_seal(store.read(name))
+
+
 def read_run(store: Store, names: Iterable[str]) -> tuple[pa.Table, list[Damage]]:
     """An unfinished run's rows. Of those with one key the last counts, and the plan comes first."""
     tables = [SCHEMA.empty_table()]
