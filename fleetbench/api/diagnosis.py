@@ -51,8 +51,9 @@ def doctor(
     selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None)
     catalogue = fleet.load_catalogue(skus)
     with ClusterExecutor(address) if is_cluster else LocalExecutor() as executor:
-        nodes = fleet.inventory(executor, backend, progress or Progress())
+        nodes = executor.inventory(backend)
     targets = plan(nodes, cases("quick"), catalogue, selection)
+    fleet.announce(executor, targets, backend, progress or Progress())
     faults: dict[Fault, list[Target]] = {}
     for target in targets:
         if target.device.fault:

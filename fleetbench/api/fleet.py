@@ -10,6 +10,7 @@ from fleetbench.api.progress import Progress
 from fleetbench.schemas.catalogue import Catalogue
 from fleetbench.schemas.device import CPU, Node
 from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.plan import Plan
 from fleetbench.schemas.text import plural
 
 Names = str | Iterable[str] | None
@@ -34,12 +35,11 @@ def no_gpu(nodes: Sequence[Node]) -> str:
     )
 
 
-def inventory(executor: Executor, backend: str | None, progress: Progress) -> list[Node]:
+def announce(executor: Executor, targets: Plan, backend: str | None, progress: Progress) -> None:
+    """Called once the plan stands, so that bad input gets its one line and no other."""
     progress.message(f"Using {executor.description}.")
-    nodes = executor.inventory(backend)
-    if backend != CPU and any(device.is_cpu for node in nodes for device in node.devices):
+    if backend != CPU and any(target.device.is_cpu for target in targets):
         progress.message("No GPU was found, so fleetbench measures the CPU.")
-    return nodes
 
 
 def _names(given: Names) -> tuple[str, ...]:

@@ -65,8 +65,9 @@ def _measure(
     has_begun = False
     try:
         with connect() as executor:
-            nodes = fleet.inventory(executor, request.backend, progress)
+            nodes = executor.inventory(request.backend)
             targets = plan(nodes, request.cases, request.catalogue, request.selection)
+            fleet.announce(executor, targets, request.backend, progress)
             if not targets:
                 return report.of_nothing(fleet.no_gpu(nodes))
             recorder.begin(targets, _settings(request, executor))

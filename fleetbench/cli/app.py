@@ -77,6 +77,8 @@ def _explain(error: Exception, debug: bool) -> tuple[str, int]:
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "fleetbench"
         message = " ".join(format_message().replace("Value error, ", "").split())
+        if message.startswith("Usage:"):  # a group's whole help, for want of a command
+            message = "Missing command."
         stop = "" if message.endswith((".", "?")) else "."
         return f"{message}{stop} See `{path} --help`.", InputError.exit_code
     return describe(error) + ("" if debug else "; --debug shows where"), RunError.exit_code

@@ -32,7 +32,7 @@ def runs(store: StoreOption = None, format: FormatOption = Format.TABLE) -> None
     """List the stored runs, oldest first."""
     rows = fleetbench.runs(store)
     if format is Format.TABLE:  # within 100 columns; the id holds the time of the start
-        left_out = ("tag", "source", "started_at", "ended_at")
+        left_out = ("tag", "source", "started_at", "ended_at", "expected")
         rows.columns = (*(name for name in rows.columns if name not in left_out), "tag")
     _print(rows, format)
 

@@ -1,0 +1,52 @@
+"""The examples in docs/usage.md and docs/store.md are run, and the lists there are complete."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import fleetbench
+from fleetbench.aggregator.database import VIEWS
+from fleetbench.api.request import Work
+from fleetbench.schemas.catalogue import Catalogue
+from tests.aggregator.test_format_1 import STORE
+
+DOCS = Path(__file__).parents[2] / "docs"
+USAGE, STORE_PAGE = ((DOCS / name).read_text() for name in ("usage.md", "store.md"))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("sql", blocks(STORE_PAGE, "sql"))
+def test_each_query_finds_rows(sql):
+    assert fleetbench.query(sql, STORE)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_view_and_column_is_described(view):
+    names = [view, *fleetbench.query(f"FROM {view} LIMIT 0", STORE).columns]
+    assert [name for name in names if f"`{name}`" not in STORE_PAGE] == []
+
+
+def test_every_public_name_and_suite_key_is_described():
+    names = [*fleetbench.__all__, *Work.__annotations__]
+    assert [name for name in names if not re.search(rf"`{name}[`(]", USAGE)] == []
+
+
+def test_the_suite_file_is_valid(tmp_path):
+    (tmp_path / "suite.toml").write_text(*blocks(USAGE, "toml"))
+    assert len(fleetbench.cases(tmp_path / "suite.toml")) == 9
+
+
+def test_the_sku_file_is_valid(tmp_path):
+    (tmp_path / "skus.csv").write_text(*blocks(USAGE, "csv"))
+    assert Catalogue(tmp_path / "skus.csv").identify("NVIDIA L4").name == "L4-60W"
+
+
+def test_the_python_example_runs(stand_in, tmp_path, monkeypatch, capsys):
+    stand_in("A100")
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks(USAGE, "python"))
+    assert "A100-SXM4-80GB" in capsys.readouterr().out
