@@ -32,7 +32,9 @@ async def take(backend: str | None) -> list[Node]:
     refusals = [found for found, _ in reports if isinstance(found, InputError)]
     if refusals and len(refusals) == len(reports):
         raise refusals[0]
-    nodes = [_node(entry, *report, backend) for entry, report in zip(entries, reports, strict=True)]
+    nodes = [
+        node_from(entry, *report, backend) for entry, report in zip(entries, reports, strict=True)
+    ]
     return sorted(nodes, key=lambda node: node.name)
 
 
@@ -74,7 +76,7 @@ async def _ask(task: Any, node_id: str, backend: str | None) -> tuple[Found, str
         return Fault(cause, "check that the node is up, and read Ray's logs there"), None
 
 
-def _node(entry: dict[str, Any], found: Found, mask: str | None, backend: str | None) -> Node:
+def node_from(entry: dict[str, Any], found: Found, mask: str | None, backend: str | None) -> Node:
     resources = entry["Resources"]
     if isinstance(found, InputError):
         found = Fault(str(found), "install it on the node, or leave the node out with --exclude")

@@ -1,0 +1,110 @@
+"""A real Ray cluster of several nodes on this machine, kept in a process of its own."""
+
+import os
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+from fleetbench.agent.child import Child
+from fleetbench.agent.cluster import environment
+from tests import standin
+
+_LIMIT_S = 300
+
+
+class Fleet:
+    """It starts as a head with no GPU. Like the private Ray, it keeps to loopback."""
+
+    def __init__(self):
+        self._folder = environment.private_folder()
+        self._sink = socket.create_server(("127.0.0.1", 0))
+        sink = f"http://127.0.0.1:{self._sink.getsockname()[1]}"
+        variables = environment.for_private(self._folder) | {"RAY_USAGE_STATS_REPORT_URL": sink}
+        variables.pop("CUDA_VISIBLE_DEVICES", None)
+        self._keeper = Child(f"{__name__}:keep", environment=variables, if_orphaned=signal.SIGTERM)
+        self.address = self._keeper.receive(_LIMIT_S)
+        self.environment = {
+            "RAY_TMPDIR": str(self._folder),
+            "RAY_AUTH_TOKEN_PATH": str(self._folder / ".ray" / "auth_token"),
+        }
+        """What a submitter needs in order to find it, as one of `ray start`, and to be let in."""
+
+    def ask(self, method, *arguments, **options):
+        """Calls a method of `Keeper`."""
+        self._keeper.send((method, arguments, options))
+        return self._keeper.receive(_LIMIT_S)
+
+    def close(self):
+        self._keeper.end(60)
+        self._sink.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+class Keeper:
+    def __init__(self, cluster):
+        self._cluster, self._nodes, self._rivals = cluster, {}, []
+
+    def add(self, name, gpus="", faults="", counted=None, cpus=1, **variables):
+        before = dict(os.environ)
+        os.environ.update(standin.environment(gpus, name, faults) | variables)
+        self._nodes[name] = self._cluster.add_node(
+            num_cpus=cpus,
+            num_gpus=len(gpus.split(",")) if counted is None else counted,
+            labels={"fleetbench/node": name, "rack": f"rack-of-{name}"},
+            include_dashboard=False,
+        )
+        os.environ.clear()
+        os.environ.update(before)
+
+    def remove(self, name, gently=True):
+        self._cluster.remove_node(self._nodes.pop(name), allow_graceful=gently)
+
+    def occupy(self, name, gpus=1):
+        """As another job, takes a GPU of a node. Returns its index."""
+        import ray
+
+        from fleetbench.agent.cluster.remote import pinned
+
+        class Rival:
+            def gpu(self):
+                return int(ray.get_gpu_ids()[0])
+
+        if not ray.is_initialized():
+            ray.init(self._cluster.address)
+        options = ray.remote(Rival).options(num_gpus=gpus, **pinned(self._nodes[name].node_id))
+        self._rivals.append(options.remote())
+        return ray.get(self._rivals[-1].gpu.remote())
+
+    def vacate(self):
+        import ray
+
+        while self._rivals:
+            ray.kill(self._rivals.pop())
+
+    def free_gpus(self):
+        tally = self._cluster.global_state.available_resources_per_node()
+        return sum(free.get("GPU", 0) for free in tally.values())
+
+    def kill_head(self):
+        self._cluster.head_node.kill_gcs_server()
+
+
+def keep(link):
+    import ray
+    from ray.cluster_utils import Cluster
+
+    os.chdir(Path.home())
+    cluster = Cluster()
+    keeper = Keeper(cluster)
+    try:
+        keeper.add("head", counted=0, cpus=0)
+        link.send(cluster.address)
+        while True:
+            method, arguments, options = link.recv()
+            link.send(getattr(keeper, method)(*arguments, **options))
+    except EOFError:
+        pass
+    finally:
+        ray.shutdown()
+        cluster.shutdown()

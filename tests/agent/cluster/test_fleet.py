@@ -1,0 +1,143 @@
+"""Fan-out on a real Ray cluster: a head with no GPU, and four nodes of stand-ins."""
+
+import json
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from fleetbench.agent.backends import load
+from fleetbench.agent.cluster import ClusterExecutor
+from fleetbench.agent.executor import Options
+from tests.agent.cluster.fleet import Fleet
+from tests.agent.harness import eventually, outcomes, plan_for, run, statuses
+
+pytestmark = pytest.mark.skipif(
+    bool(load("cuda").discover()), reason="every node would list this machine's real GPU"
+)
+
+CARDS = {
+    "a100": ("A100-SXM4-80GB", 2),
+    "l4": ("L4", 2),
+    "l40s": ("L40S", 1),
+    "navi4": ("RX-9070-XT", 1),
+}
+GPUS = sum(count for _, count in CARDS.values())
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    fleet = Fleet()
+    try:
+        # The faults are in types that the standard suite lacks.
+        fleet.ask("add", "a100", "A100,A100", "0:bf16:fp32=hang,1:bf16:fp32=crash")
+        fleet.ask("add", "l4", "L4,L4")
+        fleet.ask("add", "l40s", "L40S", CUDA_VISIBLE_DEVICES="GPU-l40s-0")
+        fleet.ask("add", "navi4", "Navi4")
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in fleet.environment.items():
+                patch.setenv(name, value)
+            yield fleet
+    finally:
+        fleet.close()
+
+
+@pytest.fixture(scope="module")
+def executor(fleet):
+    with ClusterExecutor(None) as executor:
+        yield executor
+
+
+@pytest.fixture(scope="module")
+def nodes(executor):
+    return executor.inventory(None)
+
+
+def test_submit_gives_one_row_for_each_gpu_and_case_from_the_right_node(fleet, tmp_path):
+    command = ["submit", "--all-nodes", "--address", fleet.address, "--store", tmp_path]
+    done = subprocess.run(
+        [sys.executable, "-m", "fleetbench.cli", *command, "--format", "json"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)
+
+    rows = duckdb.read_parquet(f"{tmp_path}/results/**/*.parquet")
+    summary = "node, sku, device_id, count(*), count(DISTINCT (case_id, impl))"
+    assert sorted(rows.aggregate(summary).fetchall()) == [
+        (node, sku, f"GPU-{node}-{index}", 14, 14)
+        for node, (sku, count) in CARDS.items()
+        for index in range(count)
+    ]
+    # A stand-in signs its rows with its node's name, and with where it found fleetbench.
+    verified = rows.filter("status = 'ok'").select("node, library_version, compiler_version")
+    assert set(verified.fetchall()) == {(node, node, "the job's") for node in CARDS}
+    assert set(rows.filter("status <> 'ok'").select("node, dtype, status").fetchall()) == {
+        (node, dtype, "unsupported")
+        for node, dtypes in {
+            "a100": "fp8_e4m3 fp8_e5m2",
+            "l4": "fp64",
+            "l40s": "fp64",
+            "navi4": "fp64 tf32",
+        }.items()
+        for dtype in dtypes.split()
+    }
+
+
+def test_a_cluster_on_this_machine_is_joined_and_its_nodes_named(fleet, executor, nodes):
+    assert executor.description == f"the Ray cluster at {fleet.address}"
+    counts = {node: count for node, (_, count) in CARDS.items()}
+    assert {node.name: len(node.devices) for node in nodes} == counts | {"head": 0}
+    assert nodes[0].labels == {"fleetbench/node": "a100", "rack": "rack-of-a100"}
+
+
+def test_a_hang_or_a_crash_on_a_node_costs_one_case(executor, nodes):
+    found = run(executor, plan_for(nodes, ["bf16:fp32", "fp16"], nodes=["a100"]), timeout_s=4)
+    assert statuses(found) == {
+        ("GPU-a100-0", "bf16:fp32"): "timeout",
+        ("GPU-a100-1", "bf16:fp32"): "error",
+        ("GPU-a100-0", "fp16"): "ok",
+        ("GPU-a100-1", "fp16"): "ok",
+    }
+
+
+def test_a_gpu_that_another_job_holds_is_busy_or_measured_when_it_comes_free(
+    fleet, executor, nodes
+):
+    held = fleet.ask("occupy", "l4")
+    taken, spare = (f"GPU-l4-{held}", "bf16"), (f"GPU-l4-{1 - held}", "bf16")
+    planned = plan_for(nodes, "bf16", nodes=["l4"])
+    found = run(executor, planned, wait_s=0)
+    assert statuses(found) == {taken: "busy", spare: "ok"}
+    assert "another Ray job" in found[taken].reason
+
+    batches = executor.execute(planned, Options(wait_s=300))
+    first = next(filter(None, batches))
+    fleet.ask("vacate")
+    assert [result.target.device_id for result in first] == [spare[0]]
+    assert statuses(outcomes([first, *batches], planned)) == {taken: "ok", spare: "ok"}
+
+
+def test_a_run_that_is_abandoned_gives_its_gpus_back(fleet, executor, nodes):
+    planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
+    batches = executor.execute(planned, Options(timeout_s=3000))
+    next(filter(None, batches))
+    assert fleet.ask("free_gpus") < GPUS
+    batches.close()
+    eventually(lambda: fleet.ask("free_gpus") == GPUS)
+
+
+def test_uncounted_gpus_are_errors_and_a_node_that_dies_is_lost(fleet, executor):
+    mask = "GPU-odd-2,GPU-odd-0"  # Ray counts the first of these, and the middle card is hidden
+    fleet.ask("add", "odd", "L4,L4,L4", "*:bf16=hang", counted=1, CUDA_VISIBLE_DEVICES=mask)
+    planned = plan_for(executor.inventory(None), ["fp16", "bf16"], nodes=["odd"])
+    batches = executor.execute(planned, Options(timeout_s=3000))
+    early = [next(batches), next(filter(None, batches))]
+    fleet.ask("remove", "odd")
+    found = outcomes([*early, *batches], planned)
+    assert [found["GPU-odd-2", dtype].status for dtype in ("fp16", "bf16")] == ["ok", "lost"]
+    for gpu in ("GPU-odd-0", "GPU-odd-1"):
+        assert found[gpu, "fp16"].status == "error"
+        assert "Ray does not count this GPU" in found[gpu, "fp16"].reason

@@ -1,0 +1,107 @@
+import subprocess
+import sys
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from fleetbench.agent import isolation
+from fleetbench.agent.executor import Options
+from fleetbench.agent.local import LocalExecutor
+from fleetbench.schemas.device import Node
+from fleetbench.schemas.errors import InputError
+from tests.agent.harness import eventually, outcomes, plan_for, processes_with, run, statuses
+from tests.standin import card
+
+TYPES = ["fp16", "bf16", "int8"]
+
+
+def machine(count):
+    return [Node("here", tuple(card("L4", index) for index in range(count)))]
+
+
+def test_a_hang_a_crash_or_an_error_costs_one_case(stand_in):
+    stand_in("L4,L4,L4,L4", faults="0:bf16=hang,1:bf16=crash,2:bf16=error,3:bf16=wrong")
+    with LocalExecutor() as executor:
+        found = run(executor, plan_for(machine(4), TYPES), timeout_s=4)
+    for index, status in enumerate(["timeout", "error", "error", "wrong"]):
+        before, middle, after = (found[f"GPU-here-{index}", dtype] for dtype in TYPES)
+        assert [before.status, middle.status, after.status] == ["ok", status, "ok"]
+        is_same_process = before.code.algorithm == after.code.algorithm
+        assert is_same_process == (status == "wrong")
+    assert "killed by SIGSEGV: the stand-in's last words" in found["GPU-here-1", "bf16"].reason
+
+
+def test_a_device_that_does_not_open_answers_every_case(stand_in, monkeypatch):
+    stand_in("L4,L4,L4,L4", faults="0:open=hang,1:open=error,2:open=busy,3:close=hang")
+    monkeypatch.setattr(isolation, "_CLOSE_S", 0.5)
+    with LocalExecutor() as executor:
+        found = run(executor, plan_for(machine(4), TYPES), timeout_s=3, wait_s=0)
+    assert statuses(found) == {
+        (f"GPU-here-{index}", dtype): status
+        for index, status in enumerate(["timeout", "error", "busy", "ok"])
+        for dtype in TYPES
+    }
+
+
+def test_a_busy_device_is_measured_once_it_comes_free(stand_in, monkeypatch):
+    stand_in("L4", faults="0:open=busy")
+    monkeypatch.setattr(isolation, "_RETRY_S", 0.1)
+    planned = plan_for(machine(1), "bf16")
+    with LocalExecutor() as executor:
+        batches = executor.execute(planned, Options(wait_s=300))
+        eventually(lambda: not next(batches) and processes_with("STANDIN_FAULTS", "0:open=busy"))
+        monkeypatch.setenv("STANDIN_FAULTS", "")
+        assert statuses(outcomes(batches, planned)) == {("GPU-here-0", "bf16"): "ok"}
+
+
+def test_leaving_the_executor_ends_a_child_that_hangs(stand_in):
+    stand_in("L4", node := uuid.uuid4().hex, faults="0:bf16=hang")
+    with LocalExecutor() as executor:
+        batches = executor.execute(plan_for(executor.inventory("standin"), TYPES), Options())
+        next(filter(None, batches))
+        assert processes_with("STANDIN_NODE", node)
+    assert not processes_with("STANDIN_NODE", node)
+
+
+def test_a_child_does_not_outlive_a_parent_that_is_killed(stand_in):
+    stand_in("L4", node := uuid.uuid4().hex, faults="0:bf16=hang")
+    script = """if True:
+        from fleetbench.agent.local import LocalExecutor, Options
+        from tests.agent.harness import plan_for
+        executor = LocalExecutor()
+        planned = plan_for(executor.inventory("standin"), ["fp16", "bf16"])
+        for batch in filter(None, executor.execute(planned, Options())):
+            print("the child is at work", flush=True)
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        running = len(processes_with("STANDIN_NODE", node))
+        parent.kill()
+    assert running == 2
+    eventually(lambda: not processes_with("STANDIN_NODE", node))
+
+
+def test_files_in_the_working_folder_do_not_shadow_the_childs_imports(
+    stand_in, tmp_path, monkeypatch
+):
+    stand_in("L4")
+    (tmp_path / "numpy.py").write_text("raise SystemExit('shadowed')")
+    monkeypatch.chdir(tmp_path)
+    assert LocalExecutor().inventory("standin")[0].devices[0].fault is None
+
+
+def test_a_deadline_grows_with_size_iterations_and_duration():
+    nodes = [Node("here", (card("L4", memory_bytes=2**35),))]
+    (small,), (large,) = (plan_for(nodes, "fp64", shape=s) for s in ("64x64x64", "9000x9000x9000"))
+    case = large.cases[0]
+    launch_s = 2 * 9000**3 / (large.sku.peak(case) * 1e12)
+    assert isolation.deadline_s(small, small.cases[0], 120) == pytest.approx(120, abs=0.1)
+    assert isolation.deadline_s(large, replace(case, iterations=1000), 120) > 10_000 * launch_s
+    assert isolation.deadline_s(large, replace(case, burn_s=7200), 120) > 7320
+
+
+@pytest.mark.parametrize("options", [{"wait_s": -1}, {"timeout_s": 0}, {"wait_s": float("nan")}])
+def test_senseless_deadlines_are_refused(options):
+    with pytest.raises(InputError):
+        Options(**options)
