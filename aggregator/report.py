@@ -50,6 +50,8 @@ class Report:
     nothing_measured: str | None
     """If so, why."""
     skus: Mapping[str | None, Population] = field(hash=False)
+    burns: Rows = field(default_factory=Rows, hash=False)
+    """The verified burns of one run, each with its `rate_trace`."""
 
     @property
     def damaged(self) -> tuple[Damage, ...]:
@@ -84,6 +86,7 @@ def coverage(database: Database, run_id: str | None, max_age_s: float) -> Report
         if database.fetch(measured, **scope)
         else _why_nothing(database, rows, scope),
         skus={row.pop("sku"): Population(**row) for row in populations},
+        burns=_burns(database, run_id) if run_id else Rows(),
     )
 
 
@@ -106,6 +109,17 @@ def find_run(database: Database, name: str) -> str:
     if name.lower() == LATEST:
         raise InputError(f"the store holds no run{skipped}")
     raise InputError(f"no run has the id or tag {name!r}{skipped}; `fleetbench runs` lists them")
+
+
+def _burns(database: Database, run_id: str) -> Rows:
+    return database.fetch(
+        """SELECT node, device_id, case_id, impl, rate_trace, window_s, temperature_c,
+               throttle_reasons
+           FROM results
+           WHERE run_id = $run_id AND case_id LIKE '%-burn%' AND len(rate_trace) > 0
+           ORDER BY node, device_id, case_id, impl""",
+        run_id=run_id,
+    )
 
 
 def _why_nothing(database: Database, rows: str, scope: Mapping[str, str]) -> str:

@@ -17,6 +17,7 @@ from fleetbench.schemas.case import Case, Op
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.errors import UnsupportedError, describe
 from fleetbench.schemas.result import Code, Evidence, Outcome, Rates, Status
+from fleetbench.schemas.text import plural
 
 # Operands that need more copies than this to overflow the cache are so small that launching is
 # what their rate measures.
@@ -131,10 +132,8 @@ def _burn(
     counter = np.zeros(8, np.uint8)
     session.download(workspace.scratch, counter)
     if differences := int(counter.view(np.uint64)[0]):
-        raise WrongError(
-            f"burn: {differences:,} 16-byte chunks differed from the verified product, "
-            f"in {timing.sustained.launches:,} products"
-        )
+        chunks = plural(differences, "16-byte chunk")
+        raise WrongError(f"burn: {chunks} differed from the verified product")
     return timing, evidence
 
 

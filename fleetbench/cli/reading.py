@@ -56,11 +56,12 @@ def coverage(
 
 def conclude(result: "fleetbench.Report", format: Format) -> None:
     """Prints a report, and exits as its findings demand."""
+    from fleetbench.aggregator.render.burns import burns
     from fleetbench.aggregator.render.coverage import table
     from fleetbench.aggregator.render.findings import findings
 
     if format is Format.TABLE:
-        print_lines([*table(result), *findings(result)])
+        print_lines([*table(result), *burns(result), *findings(result)])
     else:
         print_rows(result.coverage, format, result.coverage.columns)
         print_lines(findings(result), err=True)

@@ -108,3 +108,11 @@ def test_a_terminal_gets_a_live_bar_and_stdout_stays_clean(stand_in, monkeypatch
     assert b"1/1  1 ok" in seen
     assert out.startswith(b"A100-SXM4-80GB")
     assert b"\x1b" not in out
+
+
+def test_a_burn_ends_on_its_rate_over_time(cli, stand_in):
+    stand_in("A100")
+    reply = cli("run --suite burn --duration 0.5s --shape 128x128x128")
+    assert reply.exit_code == 0
+    assert "GPU-here-0" in reply.out.partition("Rate over the burn")[2]
+    assert "Rate over the burn" not in cli(f"run --dtype bf16 {SMALL}").out
