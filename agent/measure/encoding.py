@@ -36,7 +36,9 @@ def encode(values: Values, dtype: DType) -> Bits:
     bits: Bits = values.astype(_NUMPY[dtype], order="C").view(bits_type(dtype))
     if dtype is DType.TF32:
         # Rounded here, since instructions differ in whether they round or drop the spare bits.
-        return (bits + (1 << _TF32_SPARE_BITS - 1)) >> _TF32_SPARE_BITS << _TF32_SPARE_BITS
+        bits += 1 << _TF32_SPARE_BITS - 1
+        bits >>= _TF32_SPARE_BITS
+        bits <<= _TF32_SPARE_BITS
     return bits & 0xF if dtype is DType.INT4 else bits
 
 

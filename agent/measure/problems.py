@@ -132,13 +132,17 @@ def _scale(case: Case) -> float:
 
 
 def _tolerance(case: Case) -> float:
-    """Rounding the output, plus a random walk of K roundings of the sum. The matrix pipe truncates
-    where the vector pipe rounds, which adds a bias that grows with K itself."""
+    """Rounding the output, plus a random walk of K roundings of the sum.
+
+    The matrix pipe truncates where the vector pipe rounds, which adds a bias that grows with K
+    itself. This allows over ten times what an H100 shows, since older cards truncate more often
+    and to fewer bits. Small errors are for the exact pass and the twins to find.
+    """
     k = case.size.k
-    is_fp8 = case.dtype in (DType.FP8_E4M3, DType.FP8_E5M2)
-    roundoff = _FP8_SUM_ROUNDOFF if is_fp8 else unit_roundoff(case.acc_dtype)
-    steps = 8 + 4 * math.sqrt(k) + (k / 8 if case.pipe is Pipe.MATRIX else 0)
-    return 2 * unit_roundoff(case.out_dtype) + roundoff * steps
+    roundoff, bias = unit_roundoff(case.acc_dtype), k if case.pipe is Pipe.MATRIX else 0.0
+    if case.dtype in (DType.FP8_E4M3, DType.FP8_E5M2):
+        roundoff, bias = _FP8_SUM_ROUNDOFF, k / 8
+    return 2 * unit_roundoff(case.out_dtype) + roundoff * (8 + 4 * math.sqrt(k) + bias)
 
 
 def _exact_adam(case: Case, rng: np.random.Generator) -> Problem:
