@@ -8,9 +8,8 @@ With `--runs 0` it only reads the store, and needs no GPU.
 import argparse
 import subprocess
 import sys
-from pathlib import Path
 
-SUITE = Path(__file__).with_suffix(".toml")
+WORK = "--dtype bf16 --dtype fp16:fp32 --shape 8192x8192x8192 --impl both"
 TAG = "repeatability"
 SUMMARY = f"""
     WITH measured AS (SELECT * FROM results WHERE tag = '{TAG}' AND status = 'ok')
@@ -39,9 +38,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     for _ in range(arguments.runs):
-        fleetbench(
-            "submit", "--all-nodes", "--suite", SUITE, "--tag", TAG, "--store", arguments.store
-        )
+        fleetbench("submit", "--all-nodes", *WORK.split(), "--tag", TAG, "--store", arguments.store)
     fleetbench("query", SUMMARY, "--store", arguments.store, "--format", "markdown")
 
 

@@ -9,7 +9,7 @@ from fleetbench.kernels import architectures
 from fleetbench.kernels.architectures import Ability, config_from
 from fleetbench.kernels.families import Config
 from fleetbench.kernels.kernel import Tuning, TuningKey
-from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
 from fleetbench.schemas.suite import cases
 from fleetbench.schemas.text import read_text
 
@@ -32,7 +32,7 @@ def read_tuning(path: Path) -> Tuning:
             key, config = _entry(_lowered(table))
             if tuning.setdefault(key, config) != config:
                 raise InputError("an earlier entry is for the same architecture and type")
-        except InputError as error:
+        except (InputError, UnsupportedError) as error:
             raise InputError(f"{path}, kernel {number}: {error}") from None
     return tuning
 
@@ -52,7 +52,7 @@ def format_tuning(tuning: Tuning) -> str:
 def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
     if missing := [key for key in _WHERE if not isinstance(table.get(key), str)]:
         raise InputError(f"{missing[0]} must be given, in quotes")
-    name, op, dtype, pipe = (table.pop(key).strip().lower() for key in _WHERE)
+    name, op, dtype, pipe = (table.pop(key) for key in _WHERE)
     name = f"sm_{architectures.number_of(name)}"
     (case,) = cases(op=op, dtype=dtype, pipe=pipe)
     arch, ability, config = (
@@ -72,4 +72,4 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
 
 
 def _lowered(table: dict[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in table.items()}
+    return {k.lower(): v.strip().lower() if isinstance(v, str) else v for k, v in table.items()}

@@ -28,8 +28,10 @@ def build(
     out: Annotated[Text, option("--out", "DIR", "Also write the binaries here.")] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Compile kernels into the cache, and show their resources. Needs no GPU."""
-    say("Compiling what is not in the cache, at about a second a kernel on each core")
+    """Compile kernels into the cache, and show their resources. Needs no GPU.
+
+    A kernel takes about a second of one core.
+    """
     print_rows(fleetbench.build_kernels(arch, out=out), format)
 
 

@@ -77,6 +77,21 @@ def test_several_waves_of_tiles(verified, case):
 
 @pytest.mark.parametrize(
     "case",
+    [
+        case
+        for k in (8, 200, 1000)
+        for case in resized(
+            one_each(SIXTEEN_BIT[:2], lambda k: k.case.out_dtype), 2048, 1536, k, batch=3
+        )
+    ],
+    ids=case_id,
+)
+def test_output_held_across_tiles_is_stored_however_short_the_next_tile_is(verified, case):
+    assert verified(case).evidence.output_digest
+
+
+@pytest.mark.parametrize(
+    "case",
     resized(one_each(EVERY_KERNEL, lambda k: (k.config.family, k.case.dtype)), 70, 50, 8192),
     ids=case_id,
 )
