@@ -5,18 +5,14 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from multiprocessing.connection import Connection
-from typing import Any
 
-from fleetbench.agent import backends
 from fleetbench.agent.child import START_S, Child, CrashError, SilenceError
 from fleetbench.agent.executor import Options
 from fleetbench.agent.ledger import Answer, Work
-from fleetbench.agent.measure.runner import failure, run_case
-from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.operands import footprint
 from fleetbench.schemas.case import Case, Op
 from fleetbench.schemas.device import Device
+from fleetbench.schemas.errors import describe
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Outcome, Status
 
@@ -72,7 +68,7 @@ class Crew:
                     done += 1
         except Exception as error:
             for case in range(done, len(target.cases)):
-                self._answers.put(Answer(at, case, failure(error)))
+                self._answers.put(Answer(at, case, Outcome(Status.ERROR, describe(error))))
         finally:
             self._answers.put(None)
 
@@ -121,7 +117,7 @@ def _open(
     while True:
         with contextlib.ExitStack() as cleanup:
             try:
-                child = Child(f"{__name__}:drive", device, cases, options.tuning)
+                child = Child("fleetbench.agent.drive:drive", device, cases, options.tuning)
                 cleanup.enter_context(child)
                 child.receive(START_S, stop)
                 refusal: Outcome | None = child.receive(options.timeout_s, stop)
@@ -138,23 +134,3 @@ def _open(
 def _mishap(error: SilenceError | CrashError, who: str) -> Outcome:
     status = Status.TIMEOUT if isinstance(error, SilenceError) else Status.ERROR
     return Outcome(status, f"{who} {error}")
-
-
-def drive(
-    link: "Connection[Any, Any]", device: Device, cases: Sequence[Case], tuning: Tuning
-) -> None:
-    """The child's side. It says that it is up, whether the device opened, then each outcome."""
-    link.send(None)
-    try:
-        session = backends.load(device.backend).open(device)
-        session.foresee(cases, tuning)
-    except Exception as error:
-        link.send(failure(error))
-        return
-    link.send(None)
-    with contextlib.closing(session):
-        for case in cases:
-            outcome = run_case(session, device, case, tuning)
-            link.send(outcome)
-            if outcome.status is Status.ERROR:
-                return  # most errors on a GPU spoil its context for good

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray._private import accelerators
+from ray.exceptions import RayError, RayTaskError
 
 from fleetbench.agent.child import START_S
 from fleetbench.agent.cluster import remote
-from fleetbench.agent.cluster.protocol import Place
+from fleetbench.agent.cluster.protocol import MASK, Place
 from fleetbench.agent.inventory import DISCOVERY_S, placeholders
 from fleetbench.schemas.device import CPU, Device, Fault, Node
 from fleetbench.schemas.errors import InputError
@@ -60,6 +61,9 @@ def _if_counted(device: Device, counted: int) -> Device:
 async def _ask(task: Any, node_id: str, backend: str | None) -> tuple[Found, str | None]:
     # It asks for no resources, so that a node that is full of other work answers too.
     options = {"num_cpus": 0, "max_retries": 0, **remote.pinned(node_id)}
+    if not hasattr(accelerators, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO_ENV_VAR"):
+        # An older Ray lacks the setting for the whole job. This one costs a worker of its own.
+        options["runtime_env"] = {"env_vars": {f"RAY_EXPERIMENTAL_NOSET_{MASK}": "1"}}
     reply = task.options(**options).remote(backend)
     try:
         report: tuple[Found, str | None] = await asyncio.wait_for(reply, _ANSWER_S)
@@ -68,7 +72,7 @@ async def _ask(task: Any, node_id: str, backend: str | None) -> tuple[Found, str
         ray.cancel(reply, force=True)
         cause = f"the node did not answer within {_ANSWER_S:.0f} s"
         return Fault(cause, "read raylet.out in Ray's logs there", Status.TIMEOUT), None
-    except ray.exceptions.RayTaskError as error:
+    except RayTaskError as error:
         cure = "install fleetbench's dependencies in the Python that runs Ray there"
         return Fault(f"the inventory failed ({remote.explain(error)})", cure), None
     except RayError as error:

@@ -18,6 +18,8 @@ from fleetbench.schemas.errors import InputError, describe
 
 _POLL_S = 5.0
 _LONGEST_REASON = 300
+# Findings are grouped by reason, which ids would set apart.
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|\b(class_name|actor_id|pid|namespace|ip): \S+|\b[0-9a-f]{32,}")
 
 
 def survey(backend: str | None) -> tuple[list[Device] | Fault | InputError, str | None]:
@@ -53,10 +55,7 @@ def explain(error: BaseException) -> str:
     """An error of Ray's as one line, without its colours, ids and traceback."""
     if isinstance(error, RayTaskError):
         error = error.cause
-    text = re.sub(
-        r"\x1b\[[0-9;]*m|\b(class_name|actor_id|pid|namespace|ip): \S+", "", describe(error)
-    )
-    text = " ".join(text.split())
+    text = " ".join(_NOISE.sub("", describe(error)).split())
     if "Traceback" in text:
         return f"{text.partition('Traceback')[0]}... {text[-_LONGEST_REASON // 2 :]}"
     return text if len(text) <= _LONGEST_REASON else f"{text[:_LONGEST_REASON]}..."

@@ -57,10 +57,10 @@ class Keeper:
         os.environ.clear()
         os.environ.update(before)
 
-    def remove(self, name, gently=True):
-        self._cluster.remove_node(self._nodes.pop(name), allow_graceful=gently)
+    def remove(self, name):
+        self._cluster.remove_node(self._nodes.pop(name))
 
-    def occupy(self, name, gpus=1):
+    def occupy(self, name):
         """As another job, takes a GPU of a node. Returns its index."""
         import ray
 
@@ -72,8 +72,8 @@ class Keeper:
 
         if not ray.is_initialized():
             ray.init(self._cluster.address)
-        options = ray.remote(Rival).options(num_gpus=gpus, **pinned(self._nodes[name].node_id))
-        self._rivals.append(options.remote())
+        where = pinned(self._nodes[name].node_id)
+        self._rivals.append(ray.remote(Rival).options(num_cpus=0, num_gpus=1, **where).remote())
         return ray.get(self._rivals[-1].gpu.remote())
 
     def vacate(self):
@@ -85,9 +85,6 @@ class Keeper:
     def free_gpus(self):
         tally = self._cluster.global_state.available_resources_per_node()
         return sum(free.get("GPU", 0) for free in tally.values())
-
-    def kill_head(self):
-        self._cluster.head_node.kill_gcs_server()
 
 
 def keep(link):

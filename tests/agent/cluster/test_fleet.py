@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import duckdb
+import psutil
 import pytest
 
 from fleetbench.agent.backends import load
@@ -141,3 +142,19 @@ def test_uncounted_gpus_are_errors_and_a_node_that_dies_is_lost(fleet, executor)
     for gpu in ("GPU-odd-0", "GPU-odd-1"):
         assert found[gpu, "fp16"].status == "error"
         assert "Ray does not count this GPU" in found[gpu, "fp16"].reason
+
+
+def test_the_submitter_outlives_rays_driver(executor, nodes):
+    """Ray ends its driver's process a minute after the head dies. Here that comes at once."""
+    planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
+    batches = executor.execute(planned, Options(timeout_s=3000))
+    first = next(filter(None, batches))
+    (driver,) = [
+        child
+        for child in psutil.Process().children()
+        if child.status() != psutil.STATUS_ZOMBIE and child.cwd() == "/"
+    ]
+    driver.kill()
+    kept, cut_off = outcomes([first, *batches], planned).values()
+    assert (kept.status, cut_off.status) == ("ok", "lost")
+    assert "lost touch with the Ray cluster" in cut_off.reason

@@ -1,0 +1,33 @@
+"""The child's side of `isolation`. Only it needs the runner, which is slow to import."""
+
+import contextlib
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from fleetbench.agent import backends
+from fleetbench.agent.measure.runner import failure, run_case
+from fleetbench.kernels.kernel import Tuning
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.result import Status
+
+
+def drive(
+    link: "Connection[Any, Any]", device: Device, cases: Sequence[Case], tuning: Tuning
+) -> None:
+    """It says that it is up, whether the device opened, then each outcome."""
+    link.send(None)
+    try:
+        session = backends.load(device.backend).open(device)
+        session.foresee(cases, tuning)
+    except Exception as error:
+        link.send(failure(error))
+        return
+    link.send(None)
+    with contextlib.closing(session):
+        for case in cases:
+            outcome = run_case(session, device, case, tuning)
+            link.send(outcome)
+            if outcome.status is Status.ERROR:
+                return  # most errors on a GPU spoil its context for good
