@@ -99,7 +99,7 @@ def find_run(database: Database, name: str) -> str:
     """The id of the run with this id, of the latest with this tag, or of the latest of all."""
     found = database.fetch(
         """SELECT run_id FROM runs WHERE $name IN (run_id, tag) OR $is_latest
-           ORDER BY run_id = $name DESC, started_at DESC, run_id DESC LIMIT 1""",
+           ORDER BY run_id = $name DESC, started_at DESC, ended_at DESC, run_id DESC LIMIT 1""",
         name=name.encode(errors="replace").decode(),
         is_latest=name.lower() == LATEST,
     )

@@ -4,7 +4,8 @@ SELECT
     run_id,
     any_value(tag) AS tag,
     any_value(source) AS source,
-    min(measured_at) AS started_at,
+    -- A row is stamped when its case ends, so the start is read from the id where that holds one.
+    least(try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M%S%z'), min(measured_at)) AS started_at,
     max(measured_at) AS ended_at,
     run_id NOT IN (SELECT run_id FROM unfinished) AS finished,
     count(DISTINCT node) AS nodes,

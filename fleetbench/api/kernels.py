@@ -94,7 +94,7 @@ def tune_kernels(
                     "tried": found.tried,
                     "default": round(found.default_rate, 1),
                     "tuned": round(found.rate, 1),
-                    "unit": "GB/s" if kernel.case.op is Op.ADAM else "TFLOP/s",
+                    "unit": _unit(kernel.case),
                     "changes": found.kernel.config.changes_from(kernel.config) or "none",
                 }
             )
@@ -143,6 +143,10 @@ def _kernels_of(target: Target, say: Callable[[str], object]) -> list[Kernel]:
     if not kernels:
         raise InputError(f"{target.device.name} has no kernel of ours for the chosen cases")
     return list(kernels.values())
+
+
+def _unit(case: Case) -> str:
+    return "GB/s" if case.op is Op.ADAM else "TOP/s" if case.dtype.is_integer else "TFLOP/s"
 
 
 def _line(trial: tuner.Trial) -> str:

@@ -27,7 +27,7 @@ def query(sql: str, store: Location | None = None) -> Rows:
 def runs(store: Location | None = None) -> Rows:
     """The view `runs`, oldest first."""
     with _database(store) as database:
-        return database.fetch("FROM runs ORDER BY started_at, run_id")
+        return database.fetch("FROM runs ORDER BY started_at, ended_at, run_id")
 
 
 def coverage(
