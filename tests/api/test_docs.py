@@ -1,6 +1,7 @@
-"""The examples in docs/usage.md and docs/store.md are run, and the lists there are complete."""
+"""The examples in the README and docs/ are run, and the lists there are complete."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import fleetbench
 from fleetbench.aggregator.database import VIEWS
 from fleetbench.api.request import Work
+from fleetbench.cli import main
+from fleetbench.kernels.tuning import read_tuning
 from fleetbench.schemas.catalogue import Catalogue
 from tests.aggregator.test_format_1 import STORE
 
@@ -50,3 +53,25 @@ def test_the_python_example_runs(stand_in, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*blocks(USAGE, "python"))
     assert "A100-SXM4-80GB" in capsys.readouterr().out
+
+
+def test_the_tuning_file_is_valid(tmp_path):
+    (tmp_path / "tuning.toml").write_text(*blocks((DOCS / "kernels.md").read_text(), "toml"))
+    assert len(read_tuning(tmp_path / "tuning.toml")) == 1
+
+
+def test_the_readme_shows_what_the_h100_store_holds(monkeypatch, capfd):
+    readme = (DOCS.parent / "README.md").read_text()
+    monkeypatch.setenv("FLEETBENCH_STORE", str(DOCS.parent / "benchmarks" / "h100-store"))
+    commands = re.findall(r"^fleetbench (.*)", readme, re.MULTILINE)
+    assert [main(shlex.split(command)) for command in commands] == [0, 0]
+    shown = readme[readme.index("H100-SXM: 1 GPU") :].partition("```")[0]
+    assert capfd.readouterr().out.startswith(shown)
+
+
+def test_a_run_starts_before_its_first_result():
+    (burn,) = fleetbench.query(
+        "SELECT epoch(ended_at - started_at) AS seconds FROM runs WHERE tag = 'burn'",
+        DOCS.parent / "benchmarks" / "h100-store",
+    )
+    assert 15 < burn["seconds"] < 30
