@@ -16,7 +16,7 @@ import ray
 
 from fleetbench.agent.child import prctl
 from fleetbench.agent.cluster import census
-from fleetbench.agent.cluster.environment import FOR_WORKERS
+from fleetbench.agent.cluster.environment import FOR_WORKERS, check_can_be_private
 from fleetbench.agent.cluster.leasing import NodeRun, Vacancies
 from fleetbench.agent.cluster.protocol import Execute, Private, TakeInventory
 from fleetbench.agent.cluster.remote import explain
@@ -56,6 +56,7 @@ def serve(link: "Connection[Any, Any]", cluster: str | Private) -> None:
 
 
 def _start(private: Private) -> str:
+    check_can_be_private(ray.__version__)
     prctl(_PR_SET_CHILD_SUBREAPER, 1)  # workers outlive their raylet for a moment
     ray.init(
         address="local",

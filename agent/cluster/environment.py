@@ -1,6 +1,7 @@
 """The environment of the driver's process. Ray reads most of its settings as it is imported."""
 
 import os
+import re
 import site
 import tempfile
 from pathlib import Path
@@ -19,6 +20,7 @@ _ALWAYS = {
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, despite its name
 # A socket's path has at most 107 bytes, and Ray adds up to 70 of its own to our folder's 11.
 _LONGEST_PARENT = 24
+_OLDEST_PRIVATE = (2, 61)  # the oldest that is known to keep to loopback
 
 
 def for_joining(address: str) -> dict[str, str]:
@@ -26,6 +28,15 @@ def for_joining(address: str) -> dict[str, str]:
     if token := inherited.get("RAY_AUTH_TOKEN_PATH"):
         inherited["RAY_AUTH_TOKEN_PATH"] = str(Path(token).absolute())
     return inherited | _ALWAYS | (_LOOPBACK_ONLY if is_loopback_only(address) else {})
+
+
+def check_can_be_private(ray_version: str) -> None:
+    """An older Ray opens ports on every interface whatever it is told, and asks for no token."""
+    if tuple(map(int, re.findall(r"\d+", ray_version)[:2])) < _OLDEST_PRIVATE:
+        raise RunError(
+            f"Ray {ray_version} may listen beyond loopback; upgrade it to "
+            f"{'.'.join(map(str, _OLDEST_PRIVATE))}, give --address, or use `fleetbench run`"
+        )
 
 
 def private_folder() -> Path:

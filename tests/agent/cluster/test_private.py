@@ -10,9 +10,12 @@ from pathlib import Path
 
 import duckdb
 import psutil
+import pytest
 
 from fleetbench.agent.cluster import ClusterExecutor
+from fleetbench.agent.cluster.environment import check_can_be_private
 from fleetbench.agent.executor import Options
+from fleetbench.schemas.errors import RunError
 from tests.agent.harness import eventually, outcomes, plan_for, statuses
 
 # Brings up the loopback interface of a new network namespace, then runs a command there.
@@ -114,3 +117,10 @@ def test_it_ends_with_a_submitter_that_is_killed(stand_in):
     assert "raylet" in names
     eventually(lambda: not alive(started))
     assert not list(Path(os.environ["RAY_TMPDIR"]).iterdir())
+
+
+def test_a_ray_too_old_to_keep_to_loopback_is_refused():
+    for version in ("2.61.0", "2.100.1", "3.0.0.dev0"):
+        check_can_be_private(version)
+    with pytest.raises(RunError, match=r"Ray 2\.40\.0 may listen beyond loopback"):
+        check_can_be_private("2.40.0")
