@@ -99,3 +99,8 @@ def test_like_cards_share_one_list_of_cases():
     nodes = [Node(f"n{i}", (replace(A100, uuid=f"GPU-{i}"),)) for i in range(5000)]
     targets = planned(nodes)
     assert (len(targets), len({id(target.cases) for target in targets})) == (5000, 1)
+
+
+@pytest.mark.parametrize("suite", ["quick", "standard", "burn"])
+def test_each_suite_fits_a_16_gb_card_at_full_size(suite):
+    assert ids(card("L4", memory_bytes=15 * 2**30), suite=suite) == ids(A100, suite=suite)

@@ -62,8 +62,8 @@ def test_the_tuning_file_is_valid(tmp_path):
 
 def test_the_readme_shows_what_the_h100_store_holds(monkeypatch, capfd):
     readme = (DOCS.parent / "README.md").read_text()
-    monkeypatch.setenv("FLEETBENCH_STORE", str(DOCS.parent / "benchmarks" / "h100-store"))
-    commands = re.findall(r"^fleetbench (.*)", readme, re.MULTILINE)
+    monkeypatch.chdir(DOCS.parent)
+    commands = re.findall(r"^fleetbench (.*)", "".join(blocks(readme, "sh")), re.MULTILINE)
     assert [main(shlex.split(command)) for command in commands] == [0, 0]
     shown = readme[readme.index("H100-SXM: 1 GPU") :].partition("```")[0]
     assert capfd.readouterr().out.startswith(shown)
