@@ -65,7 +65,7 @@ def account(
 
 def _if_credible(result: Result) -> Result:
     target, case, outcome = result
-    rate = outcome.rates.tflops or outcome.rates.gb_per_s
+    rate = outcome.rates.sustained
     if not (rate and target.sku and (peak := target.sku.peak(case))):
         return result
     if rate <= _MOST_OF_PEAK * peak:

@@ -54,7 +54,7 @@ def tune(
         outcome = run_case(session, device, default.case, {default.tuning_key: config})
         if outcome.status is Status.BUSY:
             raise RunError(f"tuning needs the GPU to itself, and {outcome.reason}")
-        result = Trial(config, outcome.rates.tflops or outcome.rates.gb_per_s, outcome.reason)
+        result = Trial(config, outcome.rates.sustained, outcome.reason)
         on_trial(result)
         return result
 

@@ -82,6 +82,6 @@ def _case(case: Case) -> dict[str, object]:
 
 
 def _pct_of_peak(target: Target, case: Case, rates: Rates) -> float | None:
-    rate = rates.tflops if case.op is Op.GEMM else rates.gb_per_s
+    rate = rates.sustained
     peak = target.sku.peak(case) if target.sku else None
     return 100 * rate / peak if rate is not None and peak else None

@@ -63,7 +63,7 @@ class Bench:
         sampler = Sampler(self.session.monitor)
         timing = Stopwatch(self.session, launches).time(warm_s, timed_s, None, sampler.start)
         rates, sensors = rates_of(self.case, timing), sampler.summary()
-        return Figure(rates.tflops or rates.gb_per_s or 0, sensors.clock_mhz, sensors.power_w)
+        return Figure(rates.sustained or 0, sensors.clock_mhz, sensors.power_w)
 
     def verify(self, launches: list[Enqueue]) -> None:
         self.workspace.poison()

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 
 from fleetbench.kernels import architectures
@@ -85,10 +85,11 @@ def choose(case: Case, card_arch: str, tuning: Tuning | None = None) -> Kernel:
     ability = Ability.needed_by(case)
     if ability not in arch.configs:
         raise UnsupportedError(f"no {case.dtype} on the {ability.pipe} pipe for {owner}")
-    config = (tuning or {}).get((owner, case.types, ability), arch.configs[ability])
+    default = Kernel(case, arch.configs[ability], arch, card_arch)
+    config = (tuning or {}).get(default.tuning_key, default.config)
     if reason := config.lacks(case):
         raise UnsupportedError(reason)
-    return Kernel(case, config, arch, card_arch)
+    return replace(default, config=config)
 
 
 def shipped(card_arch: str) -> Iterator[Kernel]:

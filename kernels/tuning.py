@@ -1,7 +1,6 @@
 """Tuning files: configurations that replace the defaults, as `kernels tune` writes them."""
 
 import dataclasses
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,13 @@ from fleetbench.kernels.families import Config
 from fleetbench.kernels.kernel import Tuning, TuningKey
 from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
 from fleetbench.schemas.suite import cases
-from fleetbench.schemas.text import read_text
+from fleetbench.schemas.text import parse_toml, read_text
 
 _WHERE = ("arch", "op", "dtype", "pipe")
 
 
 def read_tuning(path: Path) -> Tuning:
-    try:
-        document = _lowered(tomllib.loads(read_text(Path(path), "tuning file")))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+    document = _lowered(parse_toml(read_text(Path(path), "tuning file"), path))
     tables = document.pop("kernel", None)
     if document:
         raise InputError(f"{path}: {unknown('key', next(iter(document)), ['kernel'])}")
@@ -55,11 +51,8 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
     name, op, dtype, pipe = (table.pop(key) for key in _WHERE)
     name = f"sm_{architectures.number_of(name)}"
     (case,) = cases(op=op, dtype=dtype, pipe=pipe)
-    arch, ability, config = (
-        architectures.for_card(name),
-        Ability.needed_by(case),
-        config_from(table),
-    )
+    arch, ability = architectures.for_card(name), Ability.needed_by(case)
+    config = config_from(table)
     if ability not in arch.configs:
         raise InputError(f"{name} has no {case.dtype} on the {pipe} pipe")
     if config.family != arch.configs[ability].family:

@@ -42,6 +42,11 @@ class Rates:
     window_s: float | None = None
     rate_trace: tuple[float, ...] | None = None
 
+    @property
+    def sustained(self) -> float | None:
+        """In the case's own unit: TFLOP/s for a GEMM, and GB/s for Adam."""
+        return self.gb_per_s if self.tflops is None else self.tflops
+
 
 @dataclass(frozen=True)
 class Evidence:

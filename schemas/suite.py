@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from os import PathLike, fspath
@@ -12,7 +11,7 @@ from typing import Any
 from fleetbench.schemas.case import Case, Impl, Layout, Op, Pipe, Shape
 from fleetbench.schemas.dtypes import INPUT_TYPES, DType
 from fleetbench.schemas.errors import InputError, parse_choice, unknown
-from fleetbench.schemas.text import parse_duration, read_text
+from fleetbench.schemas.text import parse_duration, parse_toml, read_text
 
 BUILT_IN = ("quick", "standard", "burn")
 _ONLY_FOR = {
@@ -53,10 +52,7 @@ def _read_tables(name: str) -> list[Table]:
         raise unknown("suite", name, BUILT_IN)
     else:
         text = read_text(Path(name), "suite file")
-    try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:  # endless digits or brackets end in these
-        raise InputError(f"{name} is not valid TOML: {error}") from None
+    document = parse_toml(text, name)
     for key in document:
         if key.lower() in _PARSERS:
             raise InputError(f"{name}: {key!r} belongs under a [[case]] heading")

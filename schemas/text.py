@@ -2,7 +2,9 @@
 
 import codecs
 import re
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from fleetbench.schemas.errors import InputError
 
@@ -20,6 +22,13 @@ def read_text(path: Path, what: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{what} {path}, line {line}: not UTF-8; save it as UTF-8") from None
+
+
+def parse_toml(text: str, source: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:  # endless digits or brackets end in these
+        raise InputError(f"{source} is not valid TOML: {error}") from None
 
 
 def parse_duration(value: object, what: str) -> float:

@@ -17,7 +17,7 @@ Names = str | Iterable[str] | None
 
 
 def select(all_nodes: bool, node: Names, exclude: Names, sku: Names, gpu: Names) -> Selection:
-    nodes, excluded, skus, gpus = map(_names, (node, exclude, sku, gpu))
+    nodes, excluded, skus, gpus = map(as_names, (node, exclude, sku, gpu))
     if not (all_nodes or nodes or excluded or skus or gpus):
         raise InputError("choose what to measure: --all-nodes, --node, --exclude, --sku or --gpu")
     return Selection(all_nodes, nodes, excluded, skus, gpus)
@@ -42,5 +42,5 @@ def announce(executor: Executor, targets: Plan, backend: str | None, progress: P
         progress.message("No GPU was found, so fleetbench measures the CPU.")
 
 
-def _names(given: Names) -> tuple[str, ...]:
+def as_names(given: Names) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given or ())

@@ -11,6 +11,7 @@ from fleetbench.agent import backends, tuner
 from fleetbench.agent.inventory import this_machine
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
+from fleetbench.api.fleet import Names, as_names
 from fleetbench.kernels import architectures, nvrtc
 from fleetbench.kernels.kernel import Kernel, choose, shipped
 from fleetbench.kernels.tuning import format_tuning, read_tuning
@@ -21,7 +22,6 @@ from fleetbench.schemas.plan import Target
 from fleetbench.schemas.suite import cases
 from fleetbench.schemas.text import parse_duration
 
-Names = str | Sequence[str] | None
 Location = str | os.PathLike[str]
 
 
@@ -102,7 +102,7 @@ def tune_kernels(
 
 
 def _architectures(given: Names) -> list[str]:
-    names = [given] if isinstance(given, str) else given or []
+    names = as_names(given)
     return list(dict.fromkeys(f"sm_{architectures.number_of(n.strip().lower())}" for n in names))
 
 
