@@ -1,9 +1,11 @@
 """The store's files. Names are relative to its root, and no file is ever replaced."""
 
+import builtins
 import contextlib
 import os
 import re
 import secrets
+from collections.abc import Iterable
 from os import PathLike, fspath
 from pathlib import Path, PurePosixPath
 
@@ -51,16 +53,26 @@ class Store:
         except OSError as error:
             raise InputError(f"cannot write to the store {self.location}: {cause(error)}") from None
 
-    def list_parquet(self, folder: str) -> list[str]:
-        """The Parquet files at any depth, but for hidden ones."""
+    def list_parquet(self, folder: str) -> builtins.list[str]:
+        return self.list(folder, ".parquet")
+
+    def list(self, folder: str, suffix: str = "") -> builtins.list[str]:
+        """The names that end in `suffix`, sorted, at any depth, but for hidden ones."""
         selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=True)
         try:
             entries = self._fs.get_file_info(selector)
         except OSError as error:
             raise InputError(f"cannot list {self.path(folder)}: {cause(error)}") from None
         start = len(selector.base_dir)
-        names = (folder + entry.path[start:] for entry in entries if entry.extension == "parquet")
-        return sorted(name for name in names if "/." not in name)
+        names = (folder + e.path[start:] for e in entries if e.type != fs.FileType.Directory)
+        return sorted(name for name in names if name.endswith(suffix) and "/." not in name)
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        """Call it before reading many files: those that are far away come side by side."""
+
+    def local_path(self, name: str) -> str:
+        """A file on this machine with the same bytes, for DuckDB."""
+        return self.path(name)
 
     def read(self, name: str) -> bytes:
         with self._fs.open_input_file(self.path(name)) as file:
