@@ -5,7 +5,10 @@ decoding every page. So each file's footer also holds a seal: its format and a h
 bytes. Other readers see one more key in the metadata.
 """
 
+import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +20,7 @@ from fleetbench.schemas.result import SCHEMA_VERSION
 _MARK = b"fleetbench-format-"
 _SEAL = re.compile(_MARK + rb"([0-9]+)-xxh3-([0-9a-f]{16})")
 _BLANK = b"0" * 16
+_CHANGED = "it has changed since it was written"
 _ROW_GROUP_ROWS = 122_880  # DuckDB's own size: it scans row groups in parallel
 
 
@@ -30,15 +34,34 @@ class NewerFormatError(Exception):
 
 
 def encode(table: pa.Table) -> bytes:
+    """Of results, or of any other rows that have a `schema_version`."""
     sink = pa.BufferOutputStream()
     version = max(table["schema_version"].unique().to_pylist(), default=SCHEMA_VERSION)
-    with pq.ParquetWriter(sink, SCHEMA, compression="zstd", write_page_checksum=True) as writer:
+    with pq.ParquetWriter(
+        sink, table.schema, compression="zstd", write_page_checksum=True
+    ) as writer:
         writer.write_table(table, row_group_size=_ROW_GROUP_ROWS)
-        writer.add_key_value_metadata({"seal": b"%b%d-xxh3-%b" % (_MARK, version, _BLANK)})
-    data: bytes = sink.getvalue().to_pybytes()
-    seal = _find_seal(data)
-    assert seal
-    return data[: seal.start(2)] + _digest(data, seal) + data[seal.end(2) :]
+        writer.add_key_value_metadata({"seal": _blank_seal(version)})
+    return _sealed(sink.getvalue().to_pybytes())
+
+
+def seal_json(content: Mapping[str, object]) -> bytes:
+    sealed = {**content, "seal": _blank_seal(SCHEMA_VERSION).decode()}
+    return _sealed((json.dumps(sealed, indent=2, default=str) + "\n").encode())
+
+
+def unseal_json(data: bytes) -> dict[str, Any]:
+    """Also reads a file that never had a seal."""
+    is_sealed = verify_seal(data)
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict):
+        raise DamagedError("it is not readable JSON")
+    if content.pop("seal", None) and not is_sealed:
+        raise DamagedError(_CHANGED)
+    return content
 
 
 def verify_seal(data: bytes) -> bool:
@@ -46,7 +69,7 @@ def verify_seal(data: bytes) -> bool:
     if not (seal := _find_seal(data)):
         return False
     if seal[2] != _digest(data, seal):
-        raise DamagedError("it has changed since it was written")
+        raise DamagedError(_CHANGED)
     if int(seal[1]) > SCHEMA_VERSION:
         raise NewerFormatError(int(seal[1]))
     return True
@@ -54,9 +77,12 @@ def verify_seal(data: bytes) -> bool:
 
 def decode(data: bytes) -> pa.Table:
     """Also reads a file that another program wrote, if it has our columns."""
-    verify_seal(data)
+    is_sealed = verify_seal(data)
     try:
-        table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        if b"seal" in (file.metadata.metadata or {}) and not is_sealed:
+            raise DamagedError(_CHANGED)
+        table = file.read()
         if "schema_version" in table.column_names:
             versions = table["schema_version"].cast(pa.int32()).unique().drop_null().to_pylist()
             if max(versions, default=0) > SCHEMA_VERSION:
@@ -72,6 +98,16 @@ def decode(data: bytes) -> pa.Table:
         if table[name].null_count:
             raise DamagedError(f"a row has no {name}")
     return table
+
+
+def _blank_seal(version: int) -> bytes:
+    return b"%b%d-xxh3-%b" % (_MARK, version, _BLANK)
+
+
+def _sealed(data: bytes) -> bytes:
+    seal = _find_seal(data)
+    assert seal
+    return data[: seal.start(2)] + _digest(data, seal) + data[seal.end(2) :]
 
 
 def _find_seal(data: bytes) -> re.Match[bytes] | None:
