@@ -8,10 +8,13 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from tests import standin
+from tests import standin, tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+# Before any test module is imported: the libraries read these once, as they load.
+os.environ.update(tools.environment())
 
 
 def pytest_runtest_setup(item):
