@@ -1,15 +1,24 @@
 """The seam between a plan and the place where it runs."""
 
 import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.plan import Plan, Result
+
+# A node of eight 700 W GPUs draws about 10 kW under a GEMM. Eight such nodes are two racks' worth,
+# which a hall takes as a step; a whole fleet going from idle to full power can trip a breaker.
+MAX_NODES = 8
+
+
+class OverlapError(RunError):
+    """Another run has the cluster."""
 
 
 @dataclass(frozen=True)
@@ -19,12 +28,22 @@ class Options:
     timeout_s: float = 120.0
     """A case's deadline, before the allowance for its size, iterations and duration."""
     tuning: Tuning = field(default_factory=dict, hash=False)
+    max_nodes: int = MAX_NODES
+    """How many nodes are under load at once. One that only waits for busy GPUs is not counted."""
+    deadline_at: float | None = None
+    """When, by `time.time`, all work stops. What has no answer by then is `pending`."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.wait_s < math.inf:
             raise InputError(f"wait must be 0 or more seconds, not {self.wait_s:g}")
         if not 0 < self.timeout_s < math.inf:
             raise InputError(f"timeout must be above 0 seconds, not {self.timeout_s:g}")
+        if self.max_nodes < 1:
+            raise InputError(f"max-nodes must be 1 or more, not {self.max_nodes}")
+
+
+def seconds_until(deadline_at: float | None) -> float:
+    return math.inf if deadline_at is None else max(0.0, deadline_at - time.time())
 
 
 class Executor(ABC):
@@ -43,6 +62,18 @@ class Executor(ABC):
 
         A list is yielded at least once a second, empty if need be.
         """
+
+    def exclusive(  # noqa: B027 (optional)
+        self, holder: str, wait_s: float = 0.0, on_wait: Callable[[str], object] | None = None
+    ) -> None:
+        """Keeps other runs off the cluster until this executor closes or its process dies.
+
+        If another has it, `on_wait` hears which, and after `wait_s` OverlapError names it.
+        """
+
+    def latecomers(self) -> list[str]:
+        """The names of nodes that have joined since the inventory, and so are in no plan."""
+        return []
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Ends what is still running."""

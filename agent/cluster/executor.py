@@ -27,7 +27,7 @@ _STOP_S = 20.0
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, address: str | None = None) -> None:
+    def __init__(self, address: str | None = None, deadline_at: float | None = None) -> None:
         """Joins `address`, RAY_ADDRESS or a cluster on this machine, or else starts a private Ray.
 
         Raises RunError if an address is given and nothing answers there.
@@ -38,6 +38,7 @@ class ClusterExecutor(Executor):
             if self._address
             else "a private Ray on this machine"
         )
+        self._deadline_at = deadline_at
         self._driver: Child | None = None
         self._private: Private | None = None
         self._node_id = ""
