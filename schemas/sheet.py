@@ -1,0 +1,115 @@
+"""Reading CSV as people save it: any usual delimiter, a title above the header, blank rows."""
+
+import csv
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.text import plural, read_text
+
+if TYPE_CHECKING:
+    import _csv
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 50
+_LONGEST_HEADER = 100_000
+# What pasting from a web page or a chat leaves around a value.
+_PADDING = " \t\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    """By column name, stripped. A cell that the row lacks is empty."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    columns: tuple[str, ...]
+    """In snake case: `Time (ms)` is `time_ms`. A column with no heading has an empty name."""
+    delimiter: str
+    header_line: int
+    text: str = field(repr=False)
+
+    def __iter__(self) -> Iterator[Row]:
+        for line, cells in self.records():
+            yield Row(line, dict(itertools.zip_longest(self.columns, cells, fillvalue="")))
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line, and its cells: at most as many as there are columns."""
+        body = itertools.islice(_lines(self.text), self.header_line - 1, None)
+        reader = _reader(body, self.delimiter)
+        header = [cell.strip(_PADDING) for cell in next(reader)]
+        width, line = len(header), self.header_line + 1
+        try:
+            for record in reader:
+                cells = [cell.strip(_PADDING) for cell in record]
+                if any(cells) and cells != header and not _is_comment(cells):
+                    if len(cells) > width and any(cells[width:]):
+                        count = f"{plural(len(cells), 'cell')} under {plural(width, 'heading')}"
+                        cure = f"put a value that holds {self.delimiter!r} in double quotes"
+                        raise self.error(line, None, f"{count}; {cure}")
+                    del cells[width:]
+                    yield line, cells
+                line = self.header_line + reader.line_num
+        except csv.Error as error:
+            raise self.error(line, None, f"broken quoting ({error})") from None
+
+    def error(self, line: int, column: str | None, message: str) -> InputError:
+        place = f"{self.source}, line {line}"
+        if column in self.columns:
+            place += f", column {self.columns.index(column) + 1} ({column})"
+        return InputError(f"{place}: {message}")
+
+
+def read_sheet(path: Path, what: str, known: Collection[str]) -> Sheet:
+    """`known` holds the names of the columns that the caller reads, and so tells the header."""
+    return parse_sheet(read_text(path, what), str(path), known)
+
+
+def parse_sheet(text: str, source: str, known: Collection[str]) -> Sheet:
+    spellings = {name.replace("_", ""): name for name in known}
+    best, most = None, 0
+    for number, line in enumerate(itertools.islice(_lines(text), _MOST_TITLE_LINES), start=1):
+        for delimiter in _DELIMITERS:
+            names = [_name(cell, spellings) for cell in _split(line, delimiter)]
+            # A title may hold a known word too, but the header holds more of them.
+            if (count := len(set(names).intersection(known))) > most:
+                best, most = Sheet(source, tuple(names), delimiter, number, text), count
+    if not best:
+        examples = ", ".join(itertools.islice(known, 4))
+        raise InputError(f"{source} has no header line with column names such as {examples}")
+    for name in known:
+        if best.columns.count(name) > 1:
+            raise best.error(best.header_line, name, "two columns have this name")
+    return best
+
+
+def _lines(text: str) -> Iterator[str]:
+    # Not StringIO, which would copy a large file at four bytes a character.
+    return (match[0] for match in re.finditer(r".*\n|.+", text))
+
+
+def _reader(lines: Iterator[str], delimiter: str) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(_reader(iter([line]), delimiter)) if len(line) < _LONGEST_HEADER else []
+    except csv.Error:
+        return []
+
+
+def _name(heading: str, spellings: dict[str, str]) -> str:
+    words = re.findall(r"[^\W_]+", heading.lower())
+    return spellings.get("".join(words), "_".join(words))
+
+
+def _is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
