@@ -1,8 +1,10 @@
 # Every target sets up what it needs, in $(VENV). See docs/install.md.
 
 VENV ?= .venv
-# auto, cuda13, cuda12 or none
+# auto, cuda13, cuda12, rocm or none
 GPU ?= auto
+# Processes for `make test`; 0 runs the tests in pytest's own.
+JOBS ?= 2
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
@@ -11,13 +13,21 @@ bin := $(VENV)/bin
 python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name it with PYTHON=/path/to/python))
 bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
 
-.PHONY: run test lint test-install test-cuda12 setup setup-dev
+.PHONY: run test test-slow test-amd lint test-install test-cuda12 setup setup-dev tools
 
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
 
 test: setup-dev
-	"$(bin)/python" -m pytest $(ARGS)
+	"$(bin)/python" -m pytest -n $(JOBS) $(ARGS)
+
+test-slow: setup-dev
+	"$(bin)/python" -m pytest -m slow $(ARGS)
+
+# For the owner of a Navi4 card. Without one it fails, rather than pass by skipping.
+test-amd: GPU = rocm
+test-amd: setup-dev
+	"$(bin)/python" -m pytest -m amd --require-cards $(ARGS)
 
 lint: setup-dev
 	"$(bin)/ruff" check
@@ -42,4 +52,9 @@ setup:
 	@$(bootstrap)
 
 setup-dev:
-	@$(bootstrap) --dev
+	@$(bootstrap) --level dev
+
+# All that the tests can use. Without it, those that need more than Python are skipped.
+tools:
+	@$(bootstrap) --level tools
+	@scripts/tools.sh "$(VENV)/tools"

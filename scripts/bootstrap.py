@@ -17,7 +17,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-NO_GPU = "none"
+NO_GPU, ROCM = "none", "rocm"
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+AMD_VENDOR, GPU_CLASSES = "0x1002", ("0x03", "0x12")  # display controllers and accelerators
+# Each level of set-up includes those before it, and their extras.
+LEVELS = {"run": [], "dev": ["dev"], "tools": ["dev", ROCM, "sycl", "tools"]}
 CUDA13_DRIVER, CUDA13_CAPABILITY = 580, (7, 5)
 # The wheels that hold cuda.h and cudaProfiler.h.
 HEADERS = {
@@ -52,24 +56,49 @@ def list_cards() -> str:
         raise SetupError("nvidia-smi hangs; choose with GPU=cuda13, cuda12 or none") from None
 
 
+def has_amd_card(devices: Path = PCI_DEVICES) -> bool:
+    """It asks the bus, since a card with no driver yet still needs its extra."""
+    return any(
+        vendor.read_text().strip() == AMD_VENDOR
+        and vendor.with_name("class").read_text().startswith(GPU_CLASSES)
+        for vendor in devices.glob("*/vendor")
+    )
+
+
+def detect_extra() -> str:
+    """NVIDIA's cards come first, since many of their hosts have AMD graphics in the CPU."""
+    extra = extra_for(list_cards())
+    return ROCM if extra == NO_GPU and has_amd_card() else extra
+
+
+def extras_for(gpu: str, level: str) -> list[str]:
+    """The tests compile CUDA kernels on every machine, so without a CUDA extra they get NVRTC."""
+    own = [] if gpu == NO_GPU else [gpu]
+    nvrtc = ["nvrtc"] if level != "run" and gpu not in HEADERS else []
+    return sorted({*own, *nvrtc, *LEVELS[level]})
+
+
 class Environment:
     def __init__(self, path: Path, gpu: str) -> None:
         self._path, self._gpu = path.absolute(), gpu
         self._python = self._path / "bin" / "python"
         self._pins = [ROOT / "pins" / "common.txt"]
-        self._pins += [ROOT / "pins" / f"{'cuda13' if gpu == NO_GPU else gpu}.txt"]
+        self._pins += [ROOT / "pins" / f"{gpu if gpu in HEADERS else 'cuda13'}.txt"]
 
-    def set_up(self, dev: bool) -> None:
-        has_gpu = self._gpu != NO_GPU
+    def set_up(self, level: str) -> None:
+        self._install_project(level)
+        if self._gpu == ROCM:
+            self._install_amdsmi()
+
+    def _install_project(self, level: str) -> None:
         inputs = [path.read_text() for path in (ROOT / "pyproject.toml", *self._pins)]
         state = hashlib.sha256(repr((inputs, self._gpu, ROOT)).encode()).hexdigest()
-        if self._stamp("dev" if dev else "run") == state:
+        if self._stamp(level) == state:
             return
         pycuda = self._pycuda_pins()
-        needs_pycuda = has_gpu and self._stamp("pycuda") != pycuda
+        needs_pycuda = self._gpu in HEADERS and self._stamp("pycuda") != pycuda
         compiler = _compiler() if needs_pycuda else None  # before any download
-        extras = [self._gpu] if has_gpu else ["nvrtc"] if dev else []
-        extras += ["dev"] if dev else []
+        extras = extras_for(self._gpu, level)
         project = f"[{','.join(extras)}]" if extras else ""
         _say(f"Installing fleetbench{project} in {self._path}")
         self._create()
@@ -78,8 +107,22 @@ class Environment:
             self._install_pycuda(compiler)
             self._write_stamp("pycuda", pycuda)
         self._pip("install", "--no-build-isolation", "--editable", f"{ROOT}{project}")
-        self._write_stamp("run", state)
-        self._write_stamp("dev", state if dev else "")
+        for name in LEVELS:
+            if set(LEVELS[name]) <= set(extras):
+                self._write_stamp(name, state)
+
+    def _install_amdsmi(self) -> None:
+        """Ray counts AMD cards only with this package, which must match the machine's ROCm.
+
+        It raises on import where ROCm is absent, so no extra names it: ROCm's own copy is taken.
+        """
+        source = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "share", "amd_smi").resolve()
+        if not source.is_dir():
+            _say(f"Ray will count no AMD GPU without {source}; install ROCm with amd-smi-lib")
+        elif self._stamp("amdsmi") != str(source):  # the real path holds ROCm's version
+            with tempfile.TemporaryDirectory() as work:  # pip builds in place, and /opt is root's
+                self._pip("install", shutil.copytree(source, Path(work, "amd_smi")))
+            self._write_stamp("amdsmi", str(source))
 
     def _create(self) -> None:
         if self._python.exists() and (self._path / "bin" / "pip").exists():
@@ -158,12 +201,12 @@ def _say(message: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=ROOT / ".venv")
-    parser.add_argument("--gpu", choices=["auto", *HEADERS, NO_GPU], default="auto")
-    parser.add_argument("--dev", action="store_true", help="add the tools for tests and lint")
+    parser.add_argument("--gpu", choices=["auto", *HEADERS, ROCM, NO_GPU], default="auto")
+    parser.add_argument("--level", choices=LEVELS, default="run", help="how much to install")
     options = parser.parse_args()
     try:
-        gpu = extra_for(list_cards()) if options.gpu == "auto" else options.gpu
-        Environment(options.venv, gpu).set_up(options.dev)
+        gpu = detect_extra() if options.gpu == "auto" else options.gpu
+        Environment(options.venv, gpu).set_up(options.level)
     except (SetupError, OSError) as error:
         sys.exit(f"Set-up stopped: {error}")
 

@@ -17,20 +17,33 @@ settings.load_profile("seeded")
 os.environ.update(tools.environment())
 
 
+# For each marker: the back end, the architectures that serve, and the card in words.
+CARDS = {"gpu": ("cuda", "sm_", "an NVIDIA GPU"), "amd": ("hip", "gfx120", "a Navi4 card")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-cards", action="store_true", help="fail where a card is lacking")
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
-        pytest.skip(reason)
+    for marker in CARDS:
+        if item.get_closest_marker(marker) and (reason := _why_no_card(marker)):
+            if item.config.getoption("require_cards"):
+                pytest.exit(reason, returncode=pytest.ExitCode.TESTS_FAILED)
+            pytest.skip(reason)
 
 
 @functools.cache
-def _why_no_gpu():
+def _why_no_card(marker):
     from fleetbench.agent.backends import load
 
-    devices = load("cuda").discover()
-    if any(device.ordinal is not None and not device.fault for device in devices):
+    backend, family, card = CARDS[marker]
+    devices = load(backend).discover()
+    usable = [device for device in devices if device.ordinal is not None and not device.fault]
+    if any((device.arch or "").startswith(family) for device in usable):
         return None
     faults = [str(device.fault) for device in devices if device.fault]
-    return f"needs an NVIDIA GPU: {faults[0] if faults else 'none is visible'}"
+    return f"needs {card}: {faults[0] if faults else 'none is visible'}"
 
 
 @pytest.fixture(scope="session", autouse=True)

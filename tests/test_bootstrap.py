@@ -46,6 +46,36 @@ def test_cards_are_listed_even_if_nvidia_smi_reports_a_failure(tmp_path, monkeyp
     assert bootstrap.extra_for(bootstrap.list_cards()) == "cuda12"
 
 
+@pytest.mark.parametrize(
+    ("vendor", "kind", "found"),
+    [
+        ("0x1002", "0x030000", True),  # Radeon
+        ("0x1002", "0x120000", True),  # Instinct
+        ("0x1002", "0x040300", False),  # sound
+        ("0x1a03", "0x030000", False),  # a server's console
+    ],
+)
+def test_an_amd_card_is_found_on_the_bus(vendor, kind, found, tmp_path):
+    (tmp_path / "0000:03:00.0").mkdir()
+    (tmp_path / "0000:03:00.0" / "vendor").write_text(f"{vendor}\n")
+    (tmp_path / "0000:03:00.0" / "class").write_text(f"{kind}\n")
+    assert bootstrap.has_amd_card(tmp_path) == found
+
+
+@pytest.mark.parametrize(("listing", "extra"), [("", "rocm"), ("580.95.05, 9.0\n", "cuda13")])
+def test_an_amd_card_chooses_rocm_unless_there_is_an_nvidia_one(listing, extra, monkeypatch):
+    monkeypatch.setattr(bootstrap, "list_cards", lambda: listing)
+    monkeypatch.setattr(bootstrap, "has_amd_card", lambda: True)
+    assert bootstrap.detect_extra() == extra
+
+
+def test_running_takes_only_the_cards_extra_and_testing_always_takes_nvrtc():
+    assert bootstrap.extras_for("none", "run") == []
+    assert bootstrap.extras_for("rocm", "run") == ["rocm"]
+    assert bootstrap.extras_for("rocm", "dev") == ["dev", "nvrtc", "rocm"]
+    assert bootstrap.extras_for("cuda12", "dev") == ["cuda12", "dev"]
+
+
 def test_without_a_compiler_it_stops_at_once_and_says_what_to_install(tmp_path):
     command = [sys.executable, bootstrap.__file__, "--gpu", "cuda13", "--venv", tmp_path / "venv"]
     result = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
@@ -57,6 +87,7 @@ def test_without_a_compiler_it_stops_at_once_and_says_what_to_install(tmp_path):
 @pytest.mark.parametrize("gpu", ["cuda12", "cuda13"])
 def test_every_requirement_has_a_pin_that_satisfies_it(gpu):
     extras, pinned = PROJECT["optional-dependencies"], pins("common", gpu)
-    for wanted in map(Requirement, [*PROJECT["dependencies"], *extras["dev"], *extras[gpu]]):
+    chosen = [line for extra in bootstrap.extras_for(gpu, "tools") for line in extras[extra]]
+    for wanted in map(Requirement, [*PROJECT["dependencies"], *chosen]):
         assert pinned[canonicalize_name(wanted.name)] in wanted.specifier, wanted
     assert set(bootstrap.HEADERS[gpu]) <= pinned.keys()

@@ -64,22 +64,22 @@ def _chromium() -> Path | None:
 def _netns() -> Path | None:
     """Having `ip` is not enough: a container may forbid namespaces, or links within them."""
     ip, unshare = _program("ip"), _program("unshare")
-    if not ip or not unshare:
+    if not (ip and unshare and _program("nsenter")):
         return None
-    trial = [unshare, "--net", ip, "link", "add", "one", "type", "veth", "peer", "name", "other"]
+    trial = [unshare, "--map-root-user", "--net", "--mount", ip, "link", "add", "type", "veth"]
     return None if subprocess.run(trial, capture_output=True).returncode else ip
 
 
 _TOOLS = {
     "chromium": ("Chromium and Playwright", _chromium),
+    "hadolint": ("hadolint", lambda: _program("hadolint")),
     "hip": ("the HIP compiler", _hip),
     "netns": ("private network namespaces", _netns),
     "promtool": ("promtool", lambda: _program("promtool")),
     "seaweedfs": ("SeaweedFS", lambda: _program("weed")),
     "shellcheck": ("ShellCheck", lambda: _program("shellcheck")),
-    "hadolint": ("hadolint", lambda: _program("hadolint")),
     "strace": ("strace", lambda: _program("strace")),
     "sycl": ("the SYCL runtime", _sycl),
     "systemd-analyze": ("systemd-analyze", lambda: _program("systemd-analyze")),
 }
-_CURES = {"netns": "run as root, with iproute2 installed"}
+_CURES = {"netns": "install iproute2, and allow `unshare -rnm`"}
