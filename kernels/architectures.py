@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
 
 _NEWEST_PORTABLE = "sm_89"  # sm_90's wgmma exists on Hopper alone
+_OTHER_AMD = "other_amd"
 
 
 class Ability(NamedTuple):
@@ -27,6 +29,14 @@ class Ability(NamedTuple):
         return cls(case.op, case.dtype, case.pipe or Pipe.MATRIX)
 
 
+class Gap(StrEnum):
+    """Why there is no kernel for a type, other than that the hardware lacks it."""
+
+    NO_KERNEL = "no kernel"
+    FNUZ = "fnuz"
+    UNKNOWN = "unknown"
+
+
 @dataclass(frozen=True)
 class Architecture:
     name: str
@@ -34,13 +44,52 @@ class Architecture:
     """What the compiler is told, for a card of exactly this architecture."""
     shared_bytes: int
     configs: Mapping[Ability, Config]
+    gaps: Mapping[Ability, Gap]
+    relatives: tuple[str, ...] = ()
+    """Other architectures of which all this is true."""
 
     @property
     def number(self) -> int:
         return number_of(self.name)
 
+    @property
+    def hardware(self) -> frozenset[tuple[DType, Pipe]]:
+        """What the hardware is known to multiply, whether or not we have a kernel for it."""
+        unserved = [ability for ability, gap in self.gaps.items() if gap is Gap.NO_KERNEL]
+        return frozenset((a.dtype, a.pipe) for a in (*self.configs, *unserved) if a.op is Op.GEMM)
+
     def admits(self, config: Config, dtype: DType) -> bool:
         return config.is_valid(dtype) and config.shared_bytes(dtype) <= self.shared_bytes
+
+    def check_hardware(self, case: Case) -> None:
+        """Raises UnsupportedError if no code at all, ours or the vendor's, could run the case."""
+        ability = Ability.needed_by(case)
+        if ability not in self.configs and self.gaps.get(ability) in (None, Gap.FNUZ):
+            raise UnsupportedError(self.why_not(ability, self.name))
+
+    def why_not(self, ability: Ability, card: str) -> str:
+        """The reason for an ability that has no configuration."""
+        what = f"{ability.dtype} on the {ability.pipe} pipe"
+        match self.gaps.get(ability):
+            case Gap.NO_KERNEL:
+                return f"{card} has {what}, but fleetbench has no kernel for it; try --impl vendor"
+            case Gap.UNKNOWN:
+                return f"fleetbench has no kernel for {what} of {card}; try --impl vendor"
+            case Gap.FNUZ:
+                return f"no {what} for {card}, whose fp8 has the FNUZ encoding and not OCP's"
+        return f"no {what} for {card}"
+
+
+def is_amd(arch: str) -> bool:
+    return arch.startswith("gfx")
+
+
+def canonical(arch: str) -> str:
+    """sm_90 for SM_90a, and gfx942 for gfx942:sramecc+:xnack-."""
+    name = arch.strip().lower()
+    if match := re.fullmatch(r"(gfx[0-9]{2,3}[0-9a-f])(:[a-z]+[+-])*", name):
+        return match[1]
+    return f"sm_{number_of(name)}"
 
 
 def number_of(arch: str) -> int:
@@ -66,37 +115,33 @@ def config_from(table: Mapping[str, Any]) -> Config:
     return FAMILIES[family](**fields)
 
 
-@functools.cache
 def architectures() -> Mapping[str, Architecture]:
-    document = tomllib.loads((resources.files(__package__) / "architectures.toml").read_text())
-    named = {name: config_from(table) for name, table in document["configs"].items()}
-    table = {}
-    for name, entry in document["architectures"].items():
-        configs = {
-            Ability(Op.GEMM, DType(dtype), pipe): named[config]
-            for pipe in Pipe
-            for dtype, config in entry.get(pipe, {}).items()
-        }
-        configs[Ability(Op.ADAM, DType.FP32, Pipe.VECTOR)] = named[entry["adam"]]
-        target = entry.get("target", name)
-        table[name] = Architecture(name, target, entry["shared_kib"] * 1024, configs)
-    return table
+    return {name: entry for name, entry in _entries().items() if name != _OTHER_AMD}
 
 
 def named(arch: str) -> Architecture:
     """The entry that a user means by `arch`."""
-    for entry in architectures().values():
-        if arch.strip().lower() in (entry.name, entry.target):
-            return entry
+    if entry := architectures().get(canonical(arch)):
+        return entry
     raise unknown("architecture", arch, architectures())
 
 
 def for_card(arch: str) -> Architecture:
-    """The card's own entry, or else the newest whose kernels it can run."""
-    table = architectures()
-    number = number_of(arch)
-    if own := table.get(f"sm_{number}"):
+    """The card's own entry, or else the nearest whose kernels it can run."""
+    name = canonical(arch)
+    if own := _entries().get(name):
         return own
+    return _for_amd(name) if is_amd(name) else _for_nvidia(name)
+
+
+def _for_amd(name: str) -> Architecture:
+    table = _entries()
+    entry = next((entry for entry in table.values() if name in entry.relatives), table[_OTHER_AMD])
+    return dataclasses.replace(entry, name=name, target=name)
+
+
+def _for_nvidia(name: str) -> Architecture:
+    table, number = _entries(), number_of(name)
     if number > 90:
         # These cards keep mma.sync, but emulate its int4 form, so that rate would mean nothing.
         base = table[_NEWEST_PORTABLE]
@@ -105,6 +150,31 @@ def for_card(arch: str) -> Architecture:
         if number // 10 == 10:  # data-centre Blackwell has fast fp64, and the shared memory for it
             base, configs = dataclasses.replace(base, shared_bytes=227 * 1024), configs | fp64
         return dataclasses.replace(base, configs=configs)
-    if not (older := [entry for entry in table.values() if entry.number < number]):
-        raise UnsupportedError(f"{arch} is older than the oldest architecture with kernels, sm_70")
+    older = [entry for key, entry in table.items() if key[:3] == "sm_" and entry.number < number]
+    if not older:
+        raise UnsupportedError(f"{name} is older than the oldest architecture with kernels, sm_70")
     return older[-1]
+
+
+@functools.cache
+def _entries() -> Mapping[str, Architecture]:
+    document = tomllib.loads((resources.files(__package__) / "architectures.toml").read_text())
+    named = {name: config_from(table) for name, table in document["configs"].items()}
+    table = {}
+    for name, own in document["architectures"].items():
+        entry = document["architectures"].get(own.get("like"), {}) | own
+        cells = {
+            Ability(Op.GEMM, DType(dtype), pipe): cell
+            for pipe in Pipe
+            for dtype, cell in entry.get(pipe, {}).items()
+        }
+        cells[Ability(Op.ADAM, DType.FP32, Pipe.VECTOR)] = entry["adam"]
+        table[name] = Architecture(
+            name,
+            entry.get("target", name),
+            entry["shared_kib"] * 1024,
+            configs={ability: named[cell] for ability, cell in cells.items() if cell in named},
+            gaps={ability: Gap(cell) for ability, cell in cells.items() if cell not in named},
+            relatives=tuple(entry.get("relatives", ())),
+        )
+    return table

@@ -30,7 +30,9 @@ class Program:
     @property
     def sources(self) -> Mapping[str, str]:
         """The source file, then each header that it includes, by name."""
-        return _with_includes(f"{self.name}.cu")
+        if architectures.is_amd(self.target):
+            return _with_includes("hip", f"{self.name}.hip")
+        return _with_includes("cuda", f"{self.name}.cu")
 
     @property
     def digest(self) -> str:
@@ -50,7 +52,7 @@ class Kernel:
 
     @property
     def is_own(self) -> bool:
-        return self.arch.number == architectures.number_of(self.card_arch)
+        return self.arch.name == self.card_arch
 
     @property
     def is_native(self) -> bool:
@@ -67,7 +69,7 @@ class Kernel:
     @property
     def program(self) -> Program:
         defines: Defines = self.config.defines(self.case)
-        if self.case.op is Op.GEMM:
+        if self.case.op is Op.GEMM and not architectures.is_amd(self.card_arch):
             defines["SOURCE_ARCH"] = self.arch.number
         target = self.arch.target if self.is_own else self.card_arch
         return Program(self.config.family, target, tuple(sorted(defines.items())))
@@ -79,12 +81,12 @@ class Kernel:
 
 def choose(case: Case, card_arch: str, tuning: Tuning | None = None) -> Kernel:
     """The kernel for a planned case. Raises UnsupportedError, with the reason, if there is none."""
-    arch = _borrow(case.kernel_arch, card_arch) if case.kernel_arch else None
+    card_arch, ability = architectures.canonical(card_arch), Ability.needed_by(case)
+    arch = _borrow(case.kernel_arch, card_arch, ability) if case.kernel_arch else None
     owner = arch.name if arch else card_arch
     arch = arch or architectures.for_card(card_arch)
-    ability = Ability.needed_by(case)
     if ability not in arch.configs:
-        raise UnsupportedError(f"no {case.dtype} on the {ability.pipe} pipe for {owner}")
+        raise UnsupportedError(arch.why_not(ability, owner))
     default = Kernel(case, arch.configs[ability], arch, card_arch)
     config = (tuning or {}).get(default.tuning_key, default.config)
     if reason := config.lacks(case):
@@ -102,16 +104,27 @@ def shipped(card_arch: str) -> Iterator[Kernel]:
             yield choose(Case(dtype, out_dtype, op, pipe, Shape(8192, 8192, 8192)), card_arch)
 
 
-def _borrow(wanted: str, card_arch: str) -> Architecture:
-    arch, card = architectures.named(wanted), architectures.number_of(card_arch)
-    if arch.number > card or (arch.target != arch.name and arch.number != card):
-        raise UnsupportedError(f"{card_arch} cannot run the kernels of {arch.name}")
+def _borrow(wanted: str, card_arch: str, ability: Ability) -> Architecture:
+    arch = architectures.named(wanted)
+    refusal = f"{card_arch} cannot run the kernels of {arch.name}"
+    if architectures.is_amd(arch.name) != architectures.is_amd(card_arch):
+        vendor = "AMD" if architectures.is_amd(arch.name) else "NVIDIA"
+        raise UnsupportedError(f"{refusal}, which are for {vendor} GPUs")
+    if architectures.is_amd(card_arch):
+        # Generations differ in their matrix instructions, and the newer do not keep the older's.
+        fits = ability not in arch.configs or ability in architectures.for_card(card_arch).configs
+    elif arch.target != arch.name:
+        fits = arch.name == card_arch
+    else:
+        fits = arch.number <= architectures.number_of(card_arch)
+    if not fits:
+        raise UnsupportedError(refusal)
     return arch
 
 
 @functools.cache
-def _with_includes(name: str) -> Mapping[str, str]:
-    sources = {name: (resources.files(__package__) / "cuda" / name).read_text()}
+def _with_includes(folder: str, name: str) -> Mapping[str, str]:
+    sources = {name: (resources.files(__package__) / folder / name).read_text()}
     for header in re.findall(r'^#include "(.+)"', sources[name], re.MULTILINE):
-        sources |= _with_includes(header)
+        sources |= _with_includes(folder, header)
     return sources

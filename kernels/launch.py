@@ -1,5 +1,7 @@
 """A launch, described so that a back end has only to encode it."""
 
+import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -21,6 +23,10 @@ class Struct:
     layout: str
     values: tuple[int | float, ...]
 
+    @property
+    def alignment(self) -> int:
+        return max(struct.calcsize(code) for code in self.layout if code.isalpha())
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -28,3 +34,14 @@ class Launch:
     threads: int
     shared_bytes: int
     arguments: tuple[TensorMap | Struct, ...]
+
+
+def pack(arguments: Sequence[TensorMap | Struct]) -> bytes:
+    """The arguments as a C compiler lays them out. Tensor maps need NVIDIA's driver instead."""
+    buffer = b""
+    for argument in arguments:
+        if not isinstance(argument, Struct):
+            raise TypeError(f"{argument} cannot be packed without a driver")
+        buffer += bytes(-len(buffer) % argument.alignment)
+        buffer += struct.pack(argument.layout, *argument.values)
+    return buffer

@@ -2,51 +2,29 @@
 
 import functools
 import re
-from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from fleetbench.kernels import cache
 from fleetbench.kernels.architectures import number_of
+from fleetbench.kernels.binary import Binary as Binary
+from fleetbench.kernels.binary import cached, rejection
 from fleetbench.kernels.kernel import Program
 from fleetbench.schemas.errors import RunError, describe
 
-
-@dataclass(frozen=True)
-class Binary:
-    code: bytes
-    log: str
-    """The assembler's report."""
-
-    @property
-    def registers(self) -> int:
-        return self._reported(r"Used (\d+) registers")
-
-    @property
-    def spilled_bytes(self) -> int:
-        return self._reported(r"(\d+) bytes spill stores")
-
-    def _reported(self, pattern: str) -> int:
-        if not (match := re.search(pattern, self.log)):
-            raise RunError(f"NVRTC's report lacks {pattern!r}")
-        return int(match[1])
+SUFFIX = ".cubin"
 
 
 def build(program: Program) -> Binary:
     """The program's binary, from the cache if it is there."""
-    options = [
+    flags = [
         f"--gpu-architecture={program.target}",
         "--std=c++17",
         "--device-as-default-execution-space",
         "--ptxas-options=--verbose",
-        *(f"-D{name}={value}" for name, value in program.defines),
     ]
     if release() >= (12, 9):
-        options.append("--no-cache")  # the driver's cache would return a binary without its report
-    key = (program.sources, options, version())
-    entry = cache.fetch(program.name, repr(key), lambda: _compile(program, options))
-    log, _, code = entry.partition(b"\0")
-    return Binary(code, log.decode())
+        flags.append("--no-cache")  # the driver's cache would return a binary without its report
+    return cached(program, version(), flags, functools.partial(_compile, program))
 
 
 def release() -> tuple[int, int]:
@@ -79,7 +57,7 @@ def check_target(target: str) -> None:
         raise RunError(f"{version()} does not know {target}; it needs a newer nvidia-cuda-nvrtc")
 
 
-def _compile(program: Program, options: list[str]) -> bytes:
+def _compile(program: Program, options: list[str]) -> Binary:
     check_target(program.target)
     (name, source), *headers = ((n.encode(), text.encode()) for n, text in program.sources.items())
     names, texts = [name for name, _ in headers], [text for _, text in headers]
@@ -87,15 +65,24 @@ def _compile(program: Program, options: list[str]) -> bytes:
     try:
         encoded = [option.encode() for option in options]
         (status,) = _library().nvrtcCompileProgram(handle, len(encoded), encoded)
-        log = _read(handle, "nvrtcGetProgramLog").rstrip(b"\0")
+        log = _read(handle, "nvrtcGetProgramLog").rstrip(b"\0").decode()
         if status:
-            errors = [line for line in log.decode().splitlines() if "error" in line] or [
-                status.name
-            ]
-            raise RunError(f"{program.name} does not compile for {program.target}: {errors[0]}")
-        return log + b"\0" + _read(handle, "nvrtcGetCUBIN")
+            raise rejection(program, log, status.name)
+        return Binary(
+            _read(handle, "nvrtcGetCUBIN"),
+            log,
+            registers=_reported(r"Used (\d+) registers", log),
+            spilled_bytes=_reported(r"(\d+) bytes spill stores", log),
+            shared_bytes=sum(map(int, re.findall(r"(\d+) bytes smem", log))),
+        )
     finally:
         _call("nvrtcDestroyProgram", handle)
+
+
+def _reported(pattern: str, log: str) -> int:
+    if not (match := re.search(pattern, log)):
+        raise RunError(f"NVRTC's report lacks {pattern!r}")
+    return int(match[1])
 
 
 def _read(handle: Any, getter: str) -> bytes:

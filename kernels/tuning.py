@@ -49,12 +49,12 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
     if missing := [key for key in _WHERE if not isinstance(table.get(key), str)]:
         raise InputError(f"{missing[0]} must be given, in quotes")
     name, op, dtype, pipe = (table.pop(key) for key in _WHERE)
-    name = f"sm_{architectures.number_of(name)}"
+    name = architectures.canonical(name)
     (case,) = cases(op=op, dtype=dtype, pipe=pipe)
     arch, ability = architectures.for_card(name), Ability.needed_by(case)
     config = config_from(table)
     if ability not in arch.configs:
-        raise InputError(f"{name} has no {case.dtype} on the {pipe} pipe")
+        raise InputError(f"{name} has no kernel for {case.dtype} on the {pipe} pipe")
     if config.family != arch.configs[ability].family:
         raise InputError(
             f"{name} runs this with {arch.configs[ability].family}, not {config.family}"

@@ -1,120 +1,17 @@
-"""The kernel families. Each is one source file; an instance is one configuration of it.
+"""The GEMM families of NVIDIA GPUs, whose sources are in kernels/cuda."""
 
-A family's fields are its compile-time constants. It knows which values the source accepts, what
-they cost in shared memory, and how to launch the result.
-"""
-
-import dataclasses
-import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
-from fleetbench.kernels.launch import Launch, Struct, TensorMap
+from fleetbench.kernels.families.base import Addresses, Gemm
+from fleetbench.kernels.launch import Launch, TensorMap
 from fleetbench.kernels.operands import Operand, Scalars, ceil_div, operands_of
-from fleetbench.schemas.case import Case, Layout
+from fleetbench.schemas.case import Case
 from fleetbench.schemas.dtypes import DType
 
-Addresses = Mapping[str, int]
-Defines = dict[str, int | str]
-
 
 @dataclass(frozen=True)
-class Config(ABC):
-    family: ClassVar[str]
-    """The name of the source file, and of the kernel in it."""
-    choices: ClassVar[dict[str, tuple[int, ...]]]
-    """The values of each field that `kernels tune` tries."""
-
-    @abstractmethod
-    def is_valid(self, dtype: DType) -> bool:
-        """Whether the source can be compiled with these values."""
-
-    @abstractmethod
-    def launch(self, case: Case, at: Addresses, scalars: Scalars, units: int) -> Launch:
-        """The launch for operands at the given addresses, on a device with `units` SMs."""
-
-    def shared_bytes(self, dtype: DType) -> int:
-        return 0
-
-    def lacks(self, case: Case) -> str | None:
-        """Why this family cannot run the case, if it cannot."""
-        return None
-
-    def defines(self, case: Case) -> Defines:
-        return {name.upper(): value for name, value in dataclasses.asdict(self).items()}
-
-    def neighbours(self) -> Iterator[Self]:
-        """Configurations that differ from this one in one field, then those that differ in two."""
-        for count in (1, 2):
-            for names in itertools.combinations(self.choices, count):
-                others = [[v for v in self.choices[n] if v != getattr(self, n)] for n in names]
-                for values in itertools.product(*others):
-                    yield dataclasses.replace(self, **dict(zip(names, values, strict=True)))
-
-    def changes_from(self, other: "Config") -> str:
-        return " ".join(part for part in str(self).split() if part not in str(other).split())
-
-    def __str__(self) -> str:
-        return " ".join(f"{name}={value}" for name, value in dataclasses.asdict(self).items())
-
-
-@dataclass(frozen=True)
-class _Gemm(Config):
-    """Our kernels are row-major and BLAS is column-major, so they compute the transposed product:
-    a kernel's A and m are the case's B and N, and the other way round."""
-
-    tile_m: int
-    tile_n: int
-    group: int
-
-    @abstractmethod
-    def _whole(self, dtype: DType) -> tuple[int, int, int]:
-        """The rows, columns and depth of which a shape must be multiples to have no edges."""
-
-    def lacks(self, case: Case) -> str | None:
-        if case.layout is not Layout.TN and case.dtype.bits != 16:
-            return f"the matrix pipe takes {case.dtype} in layout tn only"
-        return None
-
-    def defines(self, case: Case) -> Defines:
-        extents = (case.size.n, case.size.m, case.size.k)
-        remainders = map(int.__mod__, extents, self._whole(case.dtype))
-        return super().defines(case) | {
-            "IN_TYPE": case.dtype.name,
-            "IN_BITS": case.dtype.bits,
-            "ACC_TYPE": case.acc_dtype.name,
-            "OUT_TYPE": case.out_dtype.name,
-            "A_K_MAJOR": int(case.layout.b_is_k_major),
-            "B_K_MAJOR": int(case.layout.a_is_k_major),
-            "USE_C": int(case.beta != 0),
-            "RAGGED": int(any(remainders)),
-        }
-
-    def _tiles(self, case: Case) -> int:
-        rows, columns, _ = self._whole(case.dtype)
-        return ceil_div(case.size.n, rows) * ceil_div(case.size.m, columns) * case.batch
-
-    @staticmethod
-    def _arguments(case: Case, at: Addresses, scalars: Scalars) -> Struct:
-        """`struct Gemm` of gemm.cuh."""
-        operands = operands_of(case)
-        code = {DType.FP64: "d", DType.INT32: "i"}.get(case.acc_dtype, "f")
-        convert = int if code == "i" else float
-        return Struct(
-            f"4Q3q4i2{code}",
-            (
-                *(at["b"], at["a"], at.get("c", 0), at["d"]),
-                *(operands[name].pitch for name in "bad"),
-                *(case.size.n, case.size.m, case.size.k, case.batch),
-                *(convert(scalars.alpha), convert(scalars.beta)),
-            ),
-        )
-
-
-@dataclass(frozen=True)
-class Wgmma(_Gemm):
+class Wgmma(Gemm):
     family = "gemm_wgmma"
     choices: ClassVar = {
         "tile_m": (128, 256),
@@ -183,7 +80,7 @@ class Wgmma(_Gemm):
 
 
 @dataclass(frozen=True)
-class Mma(_Gemm):
+class Mma(Gemm):
     family = "gemm_mma"
     choices: ClassVar = {
         "tile_m": (64, 128, 256),
@@ -228,7 +125,7 @@ class Mma(_Gemm):
 
 
 @dataclass(frozen=True)
-class Vector(_Gemm):
+class Vector(Gemm):
     family = "gemm_vector"
     choices: ClassVar = {
         "tile_m": (64, 128, 256),
@@ -276,41 +173,3 @@ class Vector(_Gemm):
     def launch(self, case: Case, at: Addresses, scalars: Scalars, units: int) -> Launch:
         arguments = (self._arguments(case, at, scalars),)
         return Launch(self._tiles(case), self._threads, self.shared_bytes(case.dtype), arguments)
-
-
-@dataclass(frozen=True)
-class Adam(Config):
-    family = "adam"
-    choices: ClassVar = {"unroll": (1, 2, 4, 8), "threads": (128, 256, 512)}
-
-    unroll: int
-    threads: int
-
-    def is_valid(self, dtype: DType) -> bool:
-        return (
-            self.unroll in self.choices["unroll"]
-            and self.threads % 32 == 0
-            and self.threads <= min(1024, 2048 // self.unroll)
-        )
-
-    def launch(self, case: Case, at: Addresses, scalars: Scalars, units: int) -> Launch:
-        elements = case.elements or 0
-        numbers = (scalars.rate, scalars.beta1, scalars.beta2, scalars.epsilon)
-        adam = Struct("7Qq4f", (*(at[name] for name in operands_of(case)), elements, *numbers))
-        return Launch(ceil_div(elements, 4 * self.threads * self.unroll), self.threads, 0, (adam,))
-
-
-FAMILIES: dict[str, type[Config]] = {kind.family: kind for kind in (Wgmma, Mma, Vector, Adam)}
-
-
-def audit_launch(output: int, verified: int, count: int, nbytes: int, poison: int) -> Launch:
-    """The launch of audit.cu."""
-    chunks = nbytes // 16
-    values = (
-        ("Q", output),
-        ("Q", verified),
-        ("Q", count),
-        ("q", chunks),
-        ("I", poison * 0x01010101),
-    )
-    return Launch(ceil_div(chunks, 256), 256, 0, tuple(Struct(c, (v,)) for c, v in values))

@@ -1,0 +1,16 @@
+"""The kernel families. Each is one source file; an instance is one configuration of it.
+
+A family's fields are its compile-time constants. It knows which values the source accepts, what
+they cost in shared memory, and how to launch the result.
+"""
+
+from fleetbench.kernels.families.base import Config, Defines
+from fleetbench.kernels.families.cuda import Mma, Vector, Wgmma
+from fleetbench.kernels.families.elementwise import Adam, audit_launch
+from fleetbench.kernels.families.hip import Valu, Wmma
+
+__all__ = ["FAMILIES", "Config", "Defines", "audit_launch"]
+
+FAMILIES: dict[str, type[Config]] = {
+    kind.family: kind for kind in (Wgmma, Mma, Vector, Wmma, Valu, Adam)
+}

@@ -1,0 +1,109 @@
+"""What every family has, and what the GEMM families share."""
+
+import dataclasses
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from fleetbench.kernels.launch import Launch, Struct
+from fleetbench.kernels.operands import Scalars, ceil_div, operands_of
+from fleetbench.schemas.case import Case, Layout
+from fleetbench.schemas.dtypes import DType
+
+Addresses = Mapping[str, int]
+Defines = dict[str, int | str]
+
+
+@dataclass(frozen=True)
+class Config(ABC):
+    family: ClassVar[str]
+    """The name of the source file, and of the kernel in it."""
+    choices: ClassVar[dict[str, tuple[int, ...]]]
+    """The values of each field that `kernels tune` tries."""
+
+    @abstractmethod
+    def is_valid(self, dtype: DType) -> bool:
+        """Whether the source can be compiled with these values."""
+
+    @abstractmethod
+    def launch(self, case: Case, at: Addresses, scalars: Scalars, units: int) -> Launch:
+        """The launch for operands at the given addresses, on a device with `units` SMs."""
+
+    def shared_bytes(self, dtype: DType) -> int:
+        return 0
+
+    def lacks(self, case: Case) -> str | None:
+        """Why this family cannot run the case, if it cannot."""
+        return None
+
+    def defines(self, case: Case) -> Defines:
+        return {name.upper(): value for name, value in dataclasses.asdict(self).items()}
+
+    def neighbours(self) -> Iterator[Self]:
+        """Configurations that differ from this one in one field, then those that differ in two."""
+        for count in (1, 2):
+            for names in itertools.combinations(self.choices, count):
+                others = [[v for v in self.choices[n] if v != getattr(self, n)] for n in names]
+                for values in itertools.product(*others):
+                    yield dataclasses.replace(self, **dict(zip(names, values, strict=True)))
+
+    def changes_from(self, other: "Config") -> str:
+        return " ".join(part for part in str(self).split() if part not in str(other).split())
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in dataclasses.asdict(self).items())
+
+
+@dataclass(frozen=True)
+class Gemm(Config):
+    """Our kernels are row-major and BLAS is column-major, so they compute the transposed product:
+    a kernel's A and m are the case's B and N, and the other way round."""
+
+    tile_m: int
+    tile_n: int
+    group: int
+
+    @abstractmethod
+    def _whole(self, dtype: DType) -> tuple[int, int, int]:
+        """The rows, columns and depth of which a shape must be multiples to have no edges."""
+
+    def lacks(self, case: Case) -> str | None:
+        if case.layout is not Layout.TN and case.dtype.bits != 16:
+            return f"the matrix pipe takes {case.dtype} in layout tn only"
+        return None
+
+    def defines(self, case: Case) -> Defines:
+        extents = (case.size.n, case.size.m, case.size.k)
+        remainders = map(int.__mod__, extents, self._whole(case.dtype))
+        return super().defines(case) | {
+            "IN_TYPE": case.dtype.name,
+            "IN_BITS": case.dtype.bits,
+            "ACC_TYPE": case.acc_dtype.name,
+            "OUT_TYPE": case.out_dtype.name,
+            "A_K_MAJOR": int(case.layout.b_is_k_major),
+            "B_K_MAJOR": int(case.layout.a_is_k_major),
+            "USE_C": int(case.beta != 0),
+            "RAGGED": int(any(remainders)),
+        }
+
+    def _tiles(self, case: Case) -> int:
+        rows, columns, _ = self._whole(case.dtype)
+        return ceil_div(case.size.n, rows) * ceil_div(case.size.m, columns) * case.batch
+
+    @staticmethod
+    def _arguments(case: Case, at: Addresses, scalars: Scalars) -> Struct:
+        """`struct Gemm` of gemm.cuh and gemm.hpp."""
+        operands = operands_of(case)
+        code = {DType.FP64: "d", DType.INT32: "i"}.get(case.acc_dtype, "f")
+        convert = int if code == "i" else float
+        return Struct(
+            f"4Q3q4i2{code}",
+            (
+                *(at["b"], at["a"], at.get("c", 0), at["d"]),
+                *(operands[name].pitch for name in "bad"),
+                *(case.size.n, case.size.m, case.size.k, case.batch),
+                *(convert(scalars.alpha), convert(scalars.beta)),
+            ),
+        )

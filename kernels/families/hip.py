@@ -1,0 +1,113 @@
+"""The GEMM families of AMD GPUs, whose sources are in kernels/hip."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from fleetbench.kernels.families.base import Addresses, Gemm
+from fleetbench.kernels.launch import Launch
+from fleetbench.kernels.operands import Scalars
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.dtypes import DType
+
+_MOST_THREADS = 2**32 - 1  # in a grid
+# Of a thread's 256 registers, what sums, operands and slices in flight may take together.
+_DATA_REGISTERS = 208
+
+
+@dataclass(frozen=True)
+class _HipGemm(Gemm):
+    @property
+    @abstractmethod
+    def _threads(self) -> int: ...
+
+    def lacks(self, case: Case) -> str | None:
+        if (tiles := self._tiles(case)) * self._threads > _MOST_THREADS:
+            return f"{tiles:,} tiles are more than HIP can launch at once; choose a smaller batch"
+        return super().lacks(case)
+
+    def _has_listed(self, *names: str) -> bool:
+        return all(getattr(self, name) in self.choices[name] for name in names)
+
+    def launch(self, case: Case, at: Addresses, scalars: Scalars, units: int) -> Launch:
+        # The sources declare their LDS, so that the compiler knows how many waves will fit.
+        return Launch(self._tiles(case), self._threads, 0, (self._arguments(case, at, scalars),))
+
+
+@dataclass(frozen=True)
+class Wmma(_HipGemm):
+    family = "gemm_wmma"
+    choices: ClassVar = {
+        "tile_m": (64, 128, 256),
+        "tile_n": (64, 128, 256),
+        "group": (4, 8, 16),
+        "k_bytes": (32, 64, 128),
+        "waves_m": (1, 2, 4),
+        "waves_n": (1, 2, 4),
+    }
+
+    k_bytes: int
+    waves_m: int
+    waves_n: int
+
+    @property
+    def _threads(self) -> int:
+        return 32 * self.waves_m * self.waves_n
+
+    def is_valid(self, dtype: DType) -> bool:
+        if not self._has_listed("tile_m", "tile_n", "k_bytes", "waves_m", "waves_n"):
+            return False
+        wave_m, wave_n = self.tile_m // self.waves_m, self.tile_n // self.waves_n
+        in_flight = (self.tile_m + self.tile_n) * self.k_bytes // 4 // self._threads
+        # A 16-bit operand may need transposing, which takes chunks in pairs, 64 rows at a time.
+        chunks, fewest_threads = (2, 2 * self.k_bytes) if dtype.bits == 16 else (1, 64)
+        most_threads = min(self.tile_m, self.tile_n) * self.k_bytes // (16 * chunks)
+        return (
+            fewest_threads <= self._threads <= most_threads
+            and wave_m * wave_n // 32 + (wave_m + wave_n) // 4 + in_flight <= _DATA_REGISTERS
+        )
+
+    def shared_bytes(self, dtype: DType) -> int:
+        return 2 * ((self.tile_m + self.tile_n) * 9 // 8 * self.k_bytes + 2 * 128)
+
+    def _whole(self, dtype: DType) -> tuple[int, int, int]:
+        return self.tile_m, self.tile_n, self.k_bytes * 8 // dtype.bits
+
+
+@dataclass(frozen=True)
+class Valu(_HipGemm):
+    family = "gemm_valu"
+    choices: ClassVar = {
+        "tile_m": (64, 128, 256),
+        "tile_n": (64, 128, 256),
+        "group": (4, 8, 16),
+        "tile_k": (8, 16, 32),
+        "thread_m": (4, 8, 16),
+        "thread_n": (4, 8, 16),
+    }
+
+    tile_k: int
+    thread_m: int
+    thread_n: int
+
+    @property
+    def _threads(self) -> int:
+        return (self.tile_m // self.thread_m) * (self.tile_n // self.thread_n)
+
+    def is_valid(self, dtype: DType) -> bool:
+        if not self._has_listed("tile_m", "tile_n", "tile_k", "thread_m", "thread_n"):
+            return False
+        run = 128 // dtype.bits
+        in_flight = (self.tile_m + self.tile_n) * self.tile_k // self._threads
+        elements = self.thread_m * self.thread_n + self.thread_m + self.thread_n + in_flight
+        return (
+            max(64, self.tile_m // run, self.tile_n // run) <= self._threads <= 512
+            and self._threads <= min(self.tile_m, self.tile_n) * self.tile_k // run
+            and elements * dtype.bits // 32 <= _DATA_REGISTERS
+        )
+
+    def shared_bytes(self, dtype: DType) -> int:
+        return 2 * self.tile_k * ((self.tile_m + self.tile_n) * dtype.bits // 8 + 32)
+
+    def _whole(self, dtype: DType) -> tuple[int, int, int]:
+        return self.tile_m, self.tile_n, self.tile_k

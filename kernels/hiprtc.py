@@ -1,0 +1,132 @@
+"""Compiles HIP sources to code objects with hipRTC, which needs ROCm's libraries but no GPU.
+
+LLVM ends its process on some errors, so the compiler runs in a child, and this process loads none
+of ROCm.
+"""
+
+import functools
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+from fleetbench.kernels import cache, hiprtc_child
+from fleetbench.kernels.architectures import canonical
+from fleetbench.kernels.binary import Binary, cached, rejection
+from fleetbench.kernels.kernel import Program
+from fleetbench.schemas.errors import RunError, describe
+
+SUFFIX = ".hsaco"
+_DEADLINE_S = 300
+
+_Arguments = ParamSpec("_Arguments")
+_Reply = TypeVar("_Reply")
+
+
+def build(program: Program) -> Binary:
+    """The program's binary, from the cache if it is there."""
+    flags = [
+        # Without its suffixes, a target loads whatever the card's ECC and XNACK settings are.
+        f"--offload-arch={canonical(program.target)}",
+        "-std=c++17",
+        "-O3",
+        "-ffp-contract=off",  # the sources say where to fuse
+    ]
+    return cached(program, version(), flags, functools.partial(_compile, program))
+
+
+def disassemble(program: Program) -> str:
+    """The kernel's instructions, one a line. A branch ends on the offset of its target."""
+    code, target = build(program).code, canonical(program.target)
+
+    def make() -> bytes:
+        job = f"disassembling {program.name}"
+        return _in_child(job, hiprtc_child.disassemble, code, target, program.name).encode()
+
+    return cache.fetch("disassembly", code.hex(), make).decode()
+
+
+def version() -> str:
+    return f"hiprtc {_about(os.environ.get('ROCM_PATH'))[0]}"
+
+
+def can_target(target: str) -> bool:
+    return canonical(target) in _about(os.environ.get("ROCM_PATH"))[1]
+
+
+def check_target(target: str) -> None:
+    """Raises an error of the form "cause; cure", unless this machine can compile for `target`."""
+    if not can_target(target):
+        raise RunError(f"{version()} does not know {canonical(target)}; it needs a newer ROCm")
+
+
+@functools.cache
+def _about(rocm_path: str | None) -> tuple[str, list[str]]:
+    try:
+        return _in_child("loading hipRTC", hiprtc_child.about)
+    except RunError as error:
+        if isinstance(error.__cause__, ImportError):
+            raise RunError("ROCm's bindings are not installed; install fleetbench[rocm]") from None
+        cause = describe(error.__cause__ or error).replace("; ", ", ")[:160]
+        raise RunError(
+            f"hipRTC cannot be loaded from {rocm_path or '/opt/rocm'} ({cause}); "
+            "install ROCm, or set ROCM_PATH to where it is"
+        ) from None
+
+
+def _compile(program: Program, options: list[str]) -> Binary:
+    check_target(program.target)
+    job = f"compiling {program.name} for {program.target}"
+    log, code, kernel = _in_child(job, hiprtc_child.compile_program, dict(program.sources), options)
+    if code is None:
+        raise rejection(program, re.sub(r"\S*/comgr-[^/]+/\w+/", "", log), log.strip()[:160])
+    return Binary(
+        code,
+        log,
+        registers=int(kernel[".vgpr_count"]),
+        # All of scratch memory, which also holds any array that could not stay in registers.
+        spilled_bytes=int(kernel[".private_segment_fixed_size"]),
+        shared_bytes=int(kernel[".group_segment_fixed_size"]),
+    )
+
+
+def _in_child(
+    job: str,
+    function: Callable[_Arguments, _Reply],
+    *arguments: _Arguments.args,
+    **_: _Arguments.kwargs,
+) -> _Reply:
+    try:
+        # A compiler that dies leaves its files behind, so it is given a folder that is removed.
+        with tempfile.TemporaryDirectory(prefix="fleetbench-hiprtc-") as folder:
+            path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+            child = subprocess.run(
+                [sys.executable, "-P", hiprtc_child.__file__],
+                input=pickle.dumps((function.__name__, arguments)),
+                env=os.environ | {"PYTHONPATH": path, "TMPDIR": folder},
+                capture_output=True,
+                timeout=_DEADLINE_S,
+            )
+    except subprocess.TimeoutExpired:
+        raise RunError(f"{job} took over {_DEADLINE_S} s") from None
+    except OSError as error:
+        raise RunError(f"{job} could not start: {describe(error)}") from None
+    if child.returncode or not child.stdout:
+        raise RunError(f"{job} ended the compiler's process {_ending(child)}")
+    reply: Any = pickle.loads(child.stdout)
+    if isinstance(reply, Exception):
+        raise RunError(f"{job} failed: {describe(reply)}") from reply
+    return cast(_Reply, reply)
+
+
+def _ending(child: subprocess.CompletedProcess[bytes]) -> str:
+    code = child.returncode
+    how = f"({signal.strsignal(-code) if code < 0 else f'exit code {code}'})"
+    lines = child.stderr.decode(errors="replace").strip().splitlines()
+    telling = [line for line in lines if "error" in line.lower()] or lines[-1:]
+    return f"{how}: {telling[0].strip()[:200]}" if telling else how
