@@ -4,13 +4,15 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fleetbench.kernels.families.base import Addresses, Gemm
+from fleetbench.kernels.families.base import Addresses, Defines, Gemm
 from fleetbench.kernels.launch import Launch
-from fleetbench.kernels.operands import Scalars
+from fleetbench.kernels.operands import Scalars, operands_of
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.dtypes import DType
 
 _MOST_THREADS = 2**32 - 1  # in a grid
+# A block's threads span at most 256 rows, so with a shorter pitch their offsets fit in 32 bits.
+_LONG_PITCH = 2**24
 # Of a thread's 256 registers, what sums, operands and slices in flight may take together.
 _DATA_REGISTERS = 208
 
@@ -25,6 +27,12 @@ class _HipGemm(Gemm):
         if (tiles := self._tiles(case)) * self._threads > _MOST_THREADS:
             return f"{tiles:,} tiles are more than HIP can launch at once; choose a smaller batch"
         return super().lacks(case)
+
+    def defines(self, case: Case) -> Defines:
+        defines, operands = super().defines(case), operands_of(case)
+        if max(operands["a"].pitch, operands["b"].pitch) >= _LONG_PITCH:
+            defines["RAGGED"] = 1
+        return defines
 
     def _has_listed(self, *names: str) -> bool:
         return all(getattr(self, name) in self.choices[name] for name in names)

@@ -29,6 +29,12 @@ __device__ inline void lds_barrier() {
 // The compiler moves no instruction across this. It would else delay a load until its first use.
 __device__ inline void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 
+template <typename Value>
+__device__ inline void swap(Value &one, Value &other) {
+  const Value first = one;
+  one = other, other = first;
+}
+
 struct Tile {
   int batch, m, n;  // its matrix, and its first row and column
 };
@@ -45,18 +51,29 @@ __device__ inline Tile tile_at(u32 index, const Gemm &g) {
 }
 
 // A thread's place in an operand in global memory. `along` counts M or N, and `deep` counts K.
+//
+// What the whole block shares of an address stays in scalar registers, and moves on at no cost to
+// the vector pipe. A load adds the thread's own part by itself if that has 32 bits. RAGGED is also
+// set for rows so long that it may need more.
 template <bool K_MAJOR>
 struct Cursor {
   static constexpr int ELEMENTS = 128 / IN_BITS;  // in a chunk
+#if RAGGED
+  using Own = u64;
+#else
+  using Own = u32;
+#endif
 
-  const char *source;
+  const char *slice;
   i64 pitch;
+  Own own;
   int along_left, deep_left;  // to the matrix's edges
 
-  __device__ Cursor(const char *matrices, i64 pitch, int extent, int k, int batch, int along,
-                    int deep)
-      : pitch(pitch), along_left(extent - along), deep_left(k - deep) {
-    source = matrices + i64(batch) * (K_MAJOR ? extent : k) * pitch + offset(along, deep);
+  __device__ Cursor(const char *matrices, i64 pitch, int extent, int k, int batch, int first,
+                    int along, int deep)
+      : pitch(pitch), along_left(extent - first - along), deep_left(k - deep) {
+    slice = matrices + i64(batch) * (K_MAJOR ? extent : k) * pitch + offset(first, 0);
+    own = offset(along, deep);
   }
 
   __device__ i64 offset(u32 along, u32 deep) const {
@@ -64,9 +81,10 @@ struct Cursor {
   }
 
   // The chunk that starts so far from here, or zeros if that is outside the matrix.
-  __device__ Chunk load(int along, int deep) const {
+  __device__ Chunk load(int along, int deep) {
+    asm("" : "+v"(own));  // or the compiler adds the parts early, and keeps a vector of pointers
     if (RAGGED && (along >= along_left || deep >= deep_left)) return Chunk{};
-    return *reinterpret_cast<const Chunk *>(source + offset(along, deep));
+    return *reinterpret_cast<const Chunk *>(slice + offset(along, deep) + own);
   }
 
   // Clears what a chunk loaded at this depth took from its row's padding, if K ends within it.
@@ -84,7 +102,7 @@ struct Cursor {
   }
 
   __device__ void advance(int deep) {
-    source += offset(0, deep);
+    slice += offset(0, deep);
     deep_left -= deep;
   }
 };

@@ -25,7 +25,7 @@ struct Feed {
   Chunk in_flight[PASSES];
 
   __device__ Feed(const char *matrices, i64 pitch, int extent, int k, int batch, int first)
-      : cursor(matrices, pitch, extent, k, batch, first + (K_MAJOR ? row : run * RUN),
+      : cursor(matrices, pitch, extent, k, batch, first, K_MAJOR ? row : run * RUN,
                K_MAJOR ? run * RUN : row) {}
 
   __device__ void fetch() {
@@ -92,28 +92,30 @@ struct Thread {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemm_valu(const Gemm g) {
-  __shared__ Slice<TILE_M> slices_a[2];
-  __shared__ Slice<TILE_N> slices_b[2];
+  __shared__ struct Buffer {
+    Slice<TILE_M> a;
+    Slice<TILE_N> b;
+  } buffers[2];
+  Buffer *reading = &buffers[0], *writing = &buffers[1];
   const Tile tile = tile_at(blockIdx.x, g);
   Feed<TILE_M, A_K_MAJOR> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m);
   Feed<TILE_N, B_K_MAJOR> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n);
   Thread thread;
 
-  int buffer = 0;
   a.fetch(), b.fetch();
-  a.deposit(slices_a[buffer]), b.deposit(slices_b[buffer]);
+  a.deposit(reading->a), b.deposit(reading->b);
   lds_barrier();
 
 #pragma unroll 1
   for (int left = ceil_div(g.k, TILE_K); left > 1; --left) {
     a.fetch(), b.fetch();
     keep_order();
-    thread.multiply(slices_a[buffer], slices_b[buffer]);
+    thread.multiply(reading->a, reading->b);
     keep_order();
-    buffer ^= 1;
-    a.deposit(slices_a[buffer]), b.deposit(slices_b[buffer]);
+    a.deposit(writing->a), b.deposit(writing->b);
     lds_barrier();
+    swap(reading, writing);
   }
-  thread.multiply(slices_a[buffer], slices_b[buffer]);
+  thread.multiply(reading->a, reading->b);
   thread.store(g, tile);
 }

@@ -40,7 +40,7 @@ struct Feed<EXTENT, true> {
   Chunk in_flight[PASSES];
 
   __device__ Feed(const char *matrices, i64 pitch, int extent, int k, int batch, int first)
-      : cursor(matrices, pitch, extent, k, batch, first + row, chunk * cursor.ELEMENTS) {}
+      : cursor(matrices, pitch, extent, k, batch, first, row, chunk * cursor.ELEMENTS) {}
 
   __device__ void fetch() {
 #pragma unroll
@@ -70,7 +70,7 @@ struct Feed<EXTENT, false> {
   Chunk even[PASSES], odd[PASSES];
 
   __device__ Feed(const char *matrices, i64 pitch, int extent, int k, int batch, int first)
-      : cursor(matrices, pitch, extent, k, batch, first + row, 2 * pair) {}
+      : cursor(matrices, pitch, extent, k, batch, first, row, 2 * pair) {}
 
   __device__ void fetch() {
 #pragma unroll
@@ -99,11 +99,6 @@ struct Feed<EXTENT, false> {
 // One wave's share of the tile. B is the instruction's first operand, so that a lane's eight sums
 // are neighbours in a row of D, and leave in wide stores.
 struct Wave {
-  static constexpr int PARTS = sizeof(Chunk) / sizeof(Fragment);
-  struct alignas(Chunk) Fragments {
-    Fragment parts[PARTS];
-  };
-
   const u32 row = threadIdx.x / 32 / WAVES_N * WAVE_M, column = threadIdx.x / 32 % WAVES_N * WAVE_N;
   const u32 line = threadIdx.x % 16, half = threadIdx.x / 16 % 2;
   Sums sums[WAVE_M / 16][WAVE_N / 16] = {};
@@ -111,22 +106,19 @@ struct Wave {
   __device__ void multiply(Slice<TILE_M> &a, Slice<TILE_N> &b) {
 #pragma unroll
     for (int step = 0; step < CHUNKS / 2; ++step) {
-      Fragments from_a[WAVE_M / 16], from_b[WAVE_N / 16];
+      const u32 chunk = 2 * step + half;
+      Chunk from_a[WAVE_M / 16], from_b[WAVE_N / 16];
 #pragma unroll
-      for (int i = 0; i < WAVE_M / 16; ++i) {
-        from_a[i] = __builtin_bit_cast(Fragments, a.at(2 * step + half, row + line, 16 * i));
-      }
+      for (int i = 0; i < WAVE_M / 16; ++i) from_a[i] = a.at(chunk, row + line, 16 * i);
 #pragma unroll
-      for (int j = 0; j < WAVE_N / 16; ++j) {
-        from_b[j] = __builtin_bit_cast(Fragments, b.at(2 * step + half, column + line, 16 * j));
-      }
+      for (int j = 0; j < WAVE_N / 16; ++j) from_b[j] = b.at(chunk, column + line, 16 * j);
 #pragma unroll
       for (int part = 0; part < PARTS; ++part) {
 #pragma unroll
         for (int j = 0; j < WAVE_N / 16; ++j) {
 #pragma unroll
           for (int i = 0; i < WAVE_M / 16; ++i) {
-            sums[i][j] = wmma(from_b[j].parts[part], from_a[i].parts[part], sums[i][j]);
+            sums[i][j] = wmma(fragment(from_b[j], part), fragment(from_a[i], part), sums[i][j]);
           }
         }
       }
@@ -152,28 +144,30 @@ struct Wave {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) gemm_wmma(const Gemm g) {
-  __shared__ Slice<TILE_M> slices_a[2];
-  __shared__ Slice<TILE_N> slices_b[2];
+  __shared__ struct Buffer {
+    Slice<TILE_M> a;
+    Slice<TILE_N> b;
+  } buffers[2];
+  Buffer *reading = &buffers[0], *writing = &buffers[1];
   const Tile tile = tile_at(blockIdx.x, g);
   Feed<TILE_M, A_K_MAJOR> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m);
   Feed<TILE_N, B_K_MAJOR> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n);
   Wave wave;
 
-  int buffer = 0;
   a.fetch(), b.fetch();
-  a.deposit(slices_a[buffer]), b.deposit(slices_b[buffer]);
+  a.deposit(reading->a), b.deposit(reading->b);
   lds_barrier();
 
 #pragma unroll 1
   for (int left = ceil_div(g.k, TILE_K); left > 1; --left) {
     a.fetch(), b.fetch();
     keep_order();
-    wave.multiply(slices_a[buffer], slices_b[buffer]);
+    wave.multiply(reading->a, reading->b);
     keep_order();
-    buffer ^= 1;
-    a.deposit(slices_a[buffer]), b.deposit(slices_b[buffer]);
+    a.deposit(writing->a), b.deposit(writing->b);
     lds_barrier();
+    swap(reading, writing);
   }
-  wave.multiply(slices_a[buffer], slices_b[buffer]);
+  wave.multiply(reading->a, reading->b);
   wave.store(g, tile);
 }

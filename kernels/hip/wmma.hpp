@@ -16,6 +16,16 @@ using Fragment = Vector<short, 8>;
 using Fragment = Vector<int, 2>;
 #endif
 
+constexpr int PARTS = sizeof(Chunk) / sizeof(Fragment);
+
+__device__ inline Fragment fragment(Chunk chunk, int part) {
+#if IN_BITS == 16
+  return __builtin_bit_cast(Fragment, chunk);
+#else
+  return __builtin_bit_cast(Fragment, part ? chunk.hi : chunk.lo);
+#endif
+}
+
 // A lane's share of a 16 x 16 product: column lane % 16, and the eight rows from lane / 16 * 8.
 using Sums = Vector<Scalar, 8>;
 
