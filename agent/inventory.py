@@ -27,7 +27,7 @@ def this_machine(backend: str | None) -> Node:
 
 
 def survey(backend: str | None) -> list[Device] | Fault:
-    """The devices of one back end, or of all but the CPU's; or why there is no telling."""
+    """The devices of one back end, or of all the usual ones; or why there is no telling."""
     known = backends.registered()
     if backend is not None and backend not in known:
         raise unknown("back end", backend, known)
@@ -37,7 +37,7 @@ def survey(backend: str | None) -> list[Device] | Fault:
             found: list[Device] = child.receive(DISCOVERY_S)
             return found
     except SilenceError as error:
-        cure = "see whether nvidia-smi hangs too, and look for an Xid in dmesg"
+        cure = "see whether nvidia-smi or amd-smi hangs too, and read dmesg"
         return Fault(f"the search for devices {error}", cure, Status.TIMEOUT)
     except CrashError as error:
         return Fault(f"the search for devices {error}", "check the node's driver and packages")
@@ -53,7 +53,8 @@ def discover(link: "Connection[Any, Any]", backend: str | None, bus: Path) -> No
     link.send(None)
     devices: list[Device] = []
     broken: dict[str, Fault] = {}
-    for name in [backend] if backend else [name for name in backends.registered() if name != CPU]:
+    usual = [name for name in backends.registered() if name not in backends.ON_REQUEST]
+    for name in [backend] if backend else usual:
         try:
             # The name under which a plug-in is registered is the one that opens its devices.
             devices += [
@@ -63,4 +64,14 @@ def discover(link: "Connection[Any, Any]", backend: str | None, bus: Path) -> No
             broken[name] = Fault(describe(error), f"mend or remove the back end {name}")
     for name, fault in broken.items():
         devices += placeholders(1, fault, name, first=len(devices))
-    link.send(devices or [gpu for gpu in pci.unlisted_gpus(bus) if backend in (None, gpu.backend)])
+    link.send(devices + [gpu for gpu in _unlisted(devices, bus) if backend in (None, gpu.backend)])
+
+
+def _unlisted(listed: list[Device], bus: Path) -> list[Device]:
+    """What the bus has and no back end lists. The HIP back end lists cards even without ROCm, so an
+    AMD device that it leaves out beside other GPUs is the graphics inside a CPU."""
+    found = pci.unlisted_gpus(bus)
+    if not listed:
+        return found
+    is_amd_alone = all(device.backend == "hip" for device in listed)
+    return [gpu for gpu in found if is_amd_alone and gpu.vendor == "nvidia"]

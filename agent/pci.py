@@ -22,7 +22,7 @@ def unlisted_gpus(bus: Path = BUS) -> list[Device]:
             continue
         if maker in _VENDORS and kind.startswith(_CLASSES):
             vendor, backend = _VENDORS[maker]
-            fault = _nvidia_fault(slot) if vendor == "nvidia" else _amd_fault()
+            fault = _nvidia_fault(slot) if vendor == "nvidia" else _amd_fault(slot)
             found.append(
                 Device(backend, len(found), vendor=vendor, pci_bus_id=slot.name, fault=fault)
             )
@@ -30,8 +30,7 @@ def unlisted_gpus(bus: Path = BUS) -> list[Device]:
 
 
 def _nvidia_fault(slot: Path) -> Fault:
-    driver = (slot / "driver").resolve().name if (slot / "driver").is_symlink() else "no driver"
-    if driver != "nvidia":
+    if (driver := _driver(slot)) != "nvidia":
         cause = f"an NVIDIA GPU is on the PCI bus, bound to {driver}"
         return Fault(cause, f"install and load NVIDIA's driver, {_OR_CPU}")
     if not find_spec("pynvml"):
@@ -42,5 +41,15 @@ def _nvidia_fault(slot: Path) -> Fault:
     )
 
 
-def _amd_fault() -> Fault:
-    return Fault("an AMD GPU is here, and no back end drives it", f"plug one in, {_OR_CPU}")
+def _amd_fault(slot: Path) -> Fault:
+    if (driver := _driver(slot)) != "amdgpu":
+        cause = f"an AMD GPU is on the PCI bus, bound to {driver}"
+        return Fault(cause, f"install and load the amdgpu driver, {_OR_CPU}")
+    return Fault(
+        "an AMD GPU is on the PCI bus, but not among those that ROCm can use",
+        f"get rocminfo to list it (a container needs /dev/kfd and /dev/dri), {_OR_CPU}",
+    )
+
+
+def _driver(slot: Path) -> str:
+    return (slot / "driver").resolve().name if (slot / "driver").is_symlink() else "no driver"

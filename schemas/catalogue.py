@@ -46,6 +46,8 @@ _DESCRIPTIVE = (
 class Sku:
     name: str
     peaks: Mapping[str, float] = field(default_factory=dict, hash=False)
+    vendor: str | None = None
+    arch: str | None = None
 
     def peak(self, case: Case) -> float | None:
         """TFLOP/s for a GEMM and GB/s for Adam, if known."""
@@ -61,10 +63,18 @@ class Catalogue:
         self._skus = dict(_parse(built_in, "the built-in catalogue"))
         if additions:
             self._skus.update(_parse(read_text(additions, "SKU file"), str(additions)))
+        self._by_name = {_key(sku.name): sku for sku in self._skus.values()}
+
+    def names(self) -> set[str]:
+        return {sku.name for sku in self._skus.values()}
 
     def identify(self, driver_name: str) -> Sku:
-        """Names match whole, lest an L40S pass for an L4. An unknown card keeps its own name."""
-        return self._skus.get(_key(driver_name)) or Sku(" ".join(driver_name.split()))
+        """The SKU that a driver's name, or its own, stands for. An unknown card keeps its name.
+
+        Names match whole, lest an L40S pass for an L4, or a MIG slice for its card.
+        """
+        key = _key(driver_name)
+        return self._skus.get(key) or self._by_name.get(key) or Sku(" ".join(driver_name.split()))
 
 
 def _key(driver_name: str) -> str:
@@ -127,7 +137,8 @@ def _sku(header: list[str], cells: list[str], decimal_comma: bool) -> tuple[str,
         if not is_known and re.fullmatch(r"[0-9][0-9.,]*", cell):
             raise unknown("column of numbers", column, (*_FIGURES, "notes"))
     peaks = {name: _figure(row[name], name, decimal_comma) for name in _FIGURES if row.get(name)}
-    return row["driver_name"], Sku(" ".join(row["sku"].split()), peaks)
+    vendor, arch = (row.get(column, "").lower() or None for column in ("vendor", "arch"))
+    return row["driver_name"], Sku(" ".join(row["sku"].split()), peaks, vendor, arch)
 
 
 def _figure(text: str, column: str, decimal_comma: bool) -> float:

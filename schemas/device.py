@@ -46,7 +46,8 @@ class Device:
 
     @property
     def is_cpu(self) -> bool:
-        return self.backend == CPU
+        """Whichever back end drives it."""
+        return CPU in (self.backend, self.vendor)
 
     def id_on(self, node: str) -> str:
         """The `device_id` column: the UUID if there is one, so that history follows the card."""

@@ -10,8 +10,12 @@ from fleetbench.schemas.errors import RunError, describe, unknown
 
 _BUILT_IN = {
     "cuda": "fleetbench.agent.backends.cuda:CudaBackend",
+    "hip": "fleetbench.agent.backends.hip:HipBackend",
+    "sycl": "fleetbench.agent.backends.sycl:SyclBackend",
     CPU: "fleetbench.agent.backends.cpu:CpuBackend",
 }
+ON_REQUEST = ("sycl", CPU)
+"""Those that a search for a machine's GPUs leaves out."""
 
 
 def registered() -> dict[str, str]:

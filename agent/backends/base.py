@@ -12,8 +12,9 @@ from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.operands import Scalars
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import FleetbenchError, UnsupportedError
+from fleetbench.schemas.errors import FleetbenchError, RunError, UnsupportedError
 from fleetbench.schemas.result import Code, Telemetry
+from fleetbench.schemas.text import format_bytes
 
 Bytes = NDArray[np.uint8]
 Enqueue = Callable[[], object]
@@ -22,6 +23,13 @@ Enqueue = Callable[[], object]
 
 class BusyError(FleetbenchError):
     """Someone else is using the device."""
+
+
+def no_room(needed: int, free: int) -> RunError:
+    """The error for an allocation that failed."""
+    return RunError(
+        f"the case needs {format_bytes(needed)} of device memory, and {format_bytes(free)} is free"
+    )
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,14 @@ class CudaBackend(Backend):
         joined by UUID. Where NVML lists nothing, the inventory looks at the PCI bus instead."""
         if not find_spec("pynvml"):
             return []
-        from fleetbench.agent.backends.cuda import nvml
+        from fleetbench.agent.backends.cuda import mig, nvml
 
         devices = nvml.list_devices()
         if not devices:
             return []
         ordinals, fault = _runtime()
+        if mig.is_in_use():
+            ordinals = mig.ordinals(devices)
         return [_assess(device, ordinals, fault) for device in devices]
 
     def open(self, device: Device) -> Session:

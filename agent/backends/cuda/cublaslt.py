@@ -1,17 +1,15 @@
 """NVIDIA's own GEMM, as a second implementation. Names and numbers follow cublasLt.h."""
 
-import contextlib
 import ctypes
-import dataclasses
 import functools
-import hashlib
 from collections.abc import Mapping
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 
-from fleetbench.agent.backends.base import Enqueue, Implementation, Session
+from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.library import CANDIDATES, LibraryGemm
 from fleetbench.kernels.architectures import number_of
 from fleetbench.kernels.operands import Operand, Scalars, operands_of
 from fleetbench.schemas.case import Case, Op, Pipe
@@ -45,8 +43,6 @@ _IMPL_FMA, _IMPL_TENSOR_OPS = 0x01, 0xFE
 _INVALID_VALUE, _NOT_SUPPORTED = 7, 15
 
 _WORKSPACE_BYTES = 64 * 2**20  # twice what NVIDIA recommends for Hopper
-_CANDIDATES = 8
-_TRIAL_S, _TRIAL_ROUNDS = 0.004, 3
 
 
 class _Heuristic(ctypes.Structure):
@@ -59,38 +55,15 @@ class _Heuristic(ctypes.Structure):
     )
 
 
-class CublasLt(Implementation):
+class CublasLt(LibraryGemm):
     def __init__(self, session: Session, case: Case, arch: str) -> None:
         if case.op is not Op.GEMM or case.dtype not in _DATA_TYPES:
             raise UnsupportedError(f"cuBLASLt has no {case.dtype} {case.op}")
         if case.dtype.is_integer and not {case.alpha, case.beta} <= {0, 1}:
             raise UnsupportedError("cuBLASLt scales integer products by 0 or 1 only")
-        self._session, self._case, self._arch = session, case, arch
+        self._case, self._arch = case, arch
         self.code = Code("cublaslt", arch, True, library_version=f"cublaslt {_version()}")
-        self._held = contextlib.ExitStack()
-        with self._held:  # which releases all if this fails
-            self._describe()
-            self.candidates = self._heuristics()
-            self._workspace = session.allocate(_WORKSPACE_BYTES)
-            self._held.callback(session.free, self._workspace)
-            self._held = self._held.pop_all()
-        self._chosen: _Heuristic | None = None
-
-    def close(self) -> None:
-        self._held.close()
-
-    def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
-        """The first call chooses the algorithm, by trying each on these operands."""
-        if self._chosen is None:
-            self._chosen = self.ranked(addresses, scalars)[0]
-            algorithm = hashlib.sha256(bytes(self._chosen.algo)).hexdigest()[:12]
-            self.code = dataclasses.replace(self.code, algorithm=algorithm)
-        return self.bind_to(self._chosen, addresses, scalars)
-
-    def ranked(self, addresses: Mapping[str, int], scalars: Scalars) -> list[_Heuristic]:
-        """The heuristic's algorithms, fastest first."""
-        launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
-        return [self.candidates[index] for index in _fastest_first(self._session, launches)]
+        super().__init__(session, _WORKSPACE_BYTES)
 
     def bind_to(self, candidate: _Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
         scalar = _COMPUTE_TYPES[self._case.acc_dtype][1]
@@ -137,8 +110,8 @@ class CublasLt(Implementation):
         }
         preference = self._create("MatmulPreference", (), wishes)
         a, b, d = self._layouts
-        results, count = (_Heuristic * _CANDIDATES)(), c_int()
-        arguments = (self._matmul, a, b, d, d, preference, _CANDIDATES, results, byref(count))
+        results, count = (_Heuristic * CANDIDATES)(), c_int()
+        arguments = (self._matmul, a, b, d, d, preference, CANDIDATES, results, byref(count))
         status = _library().cublasLtMatmulAlgoGetHeuristic(_handle(), *arguments)
         if status not in (_INVALID_VALUE, _NOT_SUPPORTED):
             _check("MatmulAlgoGetHeuristic", status)
@@ -165,21 +138,6 @@ class CublasLt(Implementation):
         for name, value in attributes.items():
             _call(f"{kind}SetAttribute", made, name, byref(value), c_size_t(ctypes.sizeof(value)))
         return made
-
-
-def _fastest_first(session: Session, launches: list[Enqueue]) -> list[int]:
-    """Candidates take short turns, so that all meet the same clock."""
-
-    def seconds(launch: Enqueue, count: int) -> float:
-        launch()  # loads its code, and keeps the queue from being empty at the start
-        start = session.mark()
-        for _ in range(count):
-            launch()
-        return session.seconds_between(start, session.mark())
-
-    count = max(1, round(_TRIAL_S / seconds(launches[0], 1)))
-    rounds = [[seconds(launch, count) for launch in launches] for _ in range(_TRIAL_ROUNDS)]
-    return [int(index) for index in np.median(rounds, axis=0).argsort()]
 
 
 @functools.cache

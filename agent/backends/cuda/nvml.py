@@ -1,15 +1,14 @@
 """A card's identity and sensors, through NVML. A field that the card does not report is None."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pynvml
 
-from fleetbench.agent.backends.base import Monitor
+from fleetbench.agent.backends.occupancy import GpuMonitor
 from fleetbench.schemas.device import Device, Fault
 from fleetbench.schemas.result import Status, Telemetry
-from fleetbench.schemas.text import format_bytes, plural
 
 # Bits of nvmlClocksEventReasons. The lowest, an idle GPU, is no throttle.
 _THROTTLES = {
@@ -22,20 +21,60 @@ _THROTTLES = {
     0x80: "hw_power_brake",
     0x100: "display_clock",
 }
-# A desktop or a monitoring daemon may hold this much, and our own libraries may load this much.
-_SPARE_BYTES = 2**30
-_IDLE_PCT = 10
-_SETTLE_S = (
-    2.0  # utilisation is an average over up to a second, which may have been our last child's
+SLICE_PREFIX = "MIG-"
+_NO_SLICE = Fault(
+    "the card is in MIG mode and has no slice",
+    "make some with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off",
+    Status.UNSUPPORTED,
 )
 
 
 def list_devices() -> list[Device]:
+    """The cards. One in MIG mode gives its slices instead, which all have the card's index."""
     try:
         pynvml.nvmlInit()
-        return [_describe(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        return [found for index in range(pynvml.nvmlDeviceGetCount()) for found in _at(index)]
     except pynvml.NVMLError:
         return []
+
+
+def has_split_card() -> bool:
+    try:
+        pynvml.nvmlInit()
+        return any(map(_is_split, range(pynvml.nvmlDeviceGetCount())))
+    except pynvml.NVMLError:
+        return False
+
+
+def card_uuid(index: int) -> str | None:
+    card = _ask(pynvml.nvmlDeviceGetHandleByIndex, index)
+    return None if card is None else _ask(pynvml.nvmlDeviceGetUUID, card)
+
+
+def _is_split(index: int) -> bool:
+    card = _ask(pynvml.nvmlDeviceGetHandleByIndex, index)
+    return card is not None and bool((_ask(pynvml.nvmlDeviceGetMigMode, card) or [0])[0])
+
+
+def _at(index: int) -> list[Device]:
+    whole = _describe(index)
+    if whole.fault or not _is_split(index):
+        return [whole]
+    return list(_slices(whole)) or [replace(whole, fault=_NO_SLICE)]
+
+
+def _slices(whole: Device) -> Iterator[Device]:
+    card = pynvml.nvmlDeviceGetHandleByIndex(whole.index)
+    for place in range(_ask(pynvml.nvmlDeviceGetMaxMigDeviceCount, card) or 0):
+        part = _ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, card, place)
+        if part is None or not (uuid := _ask(pynvml.nvmlDeviceGetUUID, part)):
+            continue  # an empty place, or a slice that this container was not given
+        memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, part)
+        name = _ask(pynvml.nvmlDeviceGetName, part) or ""
+        if " MIG " not in name:  # under the card's own name, it would be held to the card's peak
+            units = getattr(_ask(pynvml.nvmlDeviceGetAttributes, part), "multiprocessorCount", "?")
+            name = f"{whole.name} MIG {units}SM"
+        yield replace(whole, name=name, uuid=uuid, memory_bytes=memory and memory.total)
 
 
 def _describe(index: int) -> Device:
@@ -57,8 +96,6 @@ def _describe(index: int) -> Device:
         _ask(pynvml.nvmlDeviceGetPciInfo, card),
         _ask(pynvml.nvmlDeviceGetMemoryInfo, card),
     )
-    is_split = (_ask(pynvml.nvmlDeviceGetMigMode, card) or [0])[0]
-    split = Fault("the card is in MIG mode", "only whole cards are measured", Status.UNSUPPORTED)
     return Device(
         **common,
         name=_ask(pynvml.nvmlDeviceGetName, card),
@@ -68,48 +105,24 @@ def _describe(index: int) -> Device:
         pci_bus_id=pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0",
         serial=_ask(pynvml.nvmlDeviceGetSerial, card),
         vbios=_ask(pynvml.nvmlDeviceGetVbiosVersion, card),
-        fault=split if is_split else None,
     )
 
 
-class NvmlMonitor(Monitor):
+class NvmlMonitor(GpuMonitor):
+    """A MIG slice has processes and memory of its own, and the sensors of its card."""
+
     def __init__(self, uuid: str, allocated: Callable[[], int]) -> None:
+        super().__init__(allocated)
         pynvml.nvmlInit()
-        self._card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
-        self._allocated = allocated
-        self._own_processes = self._baseline_bytes = 0
+        self._card = self._device = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+        if uuid.startswith(SLICE_PREFIX):
+            self._card = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self._device)
         try:
             self._events = pynvml.nvmlEventSetCreate()
             kind = pynvml.nvmlEventTypeXidCriticalError
             pynvml.nvmlDeviceRegisterEvents(self._card, kind, self._events)
         except pynvml.NVMLError:
             self._events = None
-
-    def occupant(self) -> str | None:
-        """Evidence that the card is in use, before we have a context on it."""
-        deadline = time.monotonic() + _SETTLE_S
-        while True:
-            evidence = self.intruder()
-            load = self._ask(pynvml.nvmlDeviceGetUtilizationRates)
-            if not evidence and load and load.gpu > _IDLE_PCT:
-                evidence = f"the GPU is {load.gpu}% busy with other work"
-            if not evidence or time.monotonic() > deadline:
-                return evidence
-            time.sleep(0.1)
-
-    def context_created(self) -> None:
-        self._own_processes, self._baseline_bytes = 1, self._used_bytes()
-
-    def intruder(self) -> str | None:
-        # In a container the list of processes may be empty, or hold ids of another namespace.
-        # So count them, and look at memory too.
-        processes = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses) or []
-        if (others := len(processes) - self._own_processes) > 0:
-            return f"the GPU is shared with {plural(others, 'other program')}"
-        held = self._used_bytes() - self._baseline_bytes - self._allocated()
-        if held > _SPARE_BYTES:
-            return f"another program holds {format_bytes(held)} of the GPU's memory"
-        return None
 
     def sample(self) -> Telemetry:
         ask = self._ask
@@ -140,9 +153,16 @@ class NvmlMonitor(Monitor):
     def _ask(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return _ask(function, self._card, *arguments)
 
+    def _processes(self) -> int:
+        return len(_ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._device) or [])
+
+    def _load_pct(self) -> int:
+        load = _ask(pynvml.nvmlDeviceGetUtilizationRates, self._device)
+        return int(load.gpu) if load else 0
+
     def _used_bytes(self) -> int:
         # The second version of this call leaves out what the driver reserves for itself.
-        memory = self._ask(pynvml.nvmlDeviceGetMemoryInfo, pynvml.nvmlMemory_v2)
+        memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, self._device, pynvml.nvmlMemory_v2)
         return int(memory.used) if memory else 0
 
     def _ecc_errors(self, kind: int) -> Any:

@@ -1,37 +1,32 @@
 """An open NVIDIA GPU: its context, memory, launches and events, through PyCUDA."""
 
-import contextlib
 import functools
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import pycuda.driver as cuda
 
-from fleetbench.agent.backends.base import BusyError, Bytes, Enqueue, Implementation, Session
-from fleetbench.agent.backends.cuda import driver
+from fleetbench.agent.backends.base import BusyError, Bytes, Enqueue, Implementation, no_room
+from fleetbench.agent.backends.cuda import driver, mig
 from fleetbench.agent.backends.cuda.cublaslt import CublasLt
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
+from fleetbench.agent.backends.gpu import GpuSession
 from fleetbench.kernels import nvrtc
-from fleetbench.kernels.families import audit_launch
-from fleetbench.kernels.kernel import Kernel, Program, Tuning, choose
+from fleetbench.kernels.kernel import Program
 from fleetbench.kernels.launch import Launch
-from fleetbench.kernels.operands import Scalars
-from fleetbench.schemas.case import Case, Impl
+from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import RunError, UnsupportedError
-from fleetbench.schemas.result import Code
-from fleetbench.schemas.text import format_bytes
+from fleetbench.schemas.errors import RunError
 
 
-class CudaSession(Session):
+class CudaSession(GpuSession):
     def __init__(self, device: Device) -> None:
-        self._arch = device.arch or ""
+        super().__init__(device.arch or "")
         self._allocations: dict[int, tuple[Any, int]] = {}
         self._functions: dict[Program, Any] = {}
-        self._binaries: dict[Program, Future[nvrtc.Binary]] = {}
-        self._compiler = ThreadPoolExecutor(1)
-        ordinal = driver.ordinals().get(device.uuid or "")
+        if mig.is_in_use():
+            ordinal = mig.show_only(device)
+        else:
+            ordinal = driver.ordinals().get(device.uuid or "")
         if device.uuid is None or ordinal is None:
             raise RunError(f"CUDA does not show {device.uuid} to this process")
         self.monitor = monitor = NvmlMonitor(device.uuid, self._allocated_bytes)
@@ -51,24 +46,22 @@ class CudaSession(Session):
         self.cache_bytes = card.l2_cache_size
 
     def close(self) -> None:
-        self._compiler.shutdown(wait=False, cancel_futures=True)
+        super().close()
         self._functions.clear()
         self._context.pop()  # PyCUDA aborts a process that exits with a context still pushed
 
-    def foresee(self, cases: Sequence[Case], tuning: Tuning) -> None:
-        for case in cases:
-            with contextlib.suppress(UnsupportedError):
-                if case.impl is Impl.FLEETBENCH:
-                    self._binary(choose(case, self._arch, tuning).program)
+    def compile(self, program: Program) -> bytes:
+        return nvrtc.build(program).code
 
-    def implement(self, case: Case, tuning: Tuning) -> Implementation:
-        if case.impl is Impl.VENDOR:
-            return CublasLt(self, case, self._arch)
-        return _OwnKernel(self, choose(case, self._arch, tuning))
+    def compiler_version(self) -> str:
+        return nvrtc.version()
+
+    def library(self, case: Case) -> Implementation:
+        return CublasLt(self, case, self._arch)
 
     def bind(self, program: Program, launch: Launch) -> Enqueue:
         if program not in self._functions:
-            module = cuda.module_from_buffer(self._binary(program).result().code)
+            module = cuda.module_from_buffer(self._binary(program).result())
             self._functions[program] = module.get_function(program.name)
         function, arguments = self._functions[program], driver.pack(launch.arguments)
         shared = launch.shared_bytes
@@ -78,20 +71,11 @@ class CudaSession(Session):
         call = function.prepared_async_call
         return functools.partial(call, grid, block, None, arguments, shared_size=shared)
 
-    def bind_audit(
-        self, output: int, verified: int, count: int, nbytes: int, poison: int
-    ) -> Enqueue:
-        launch = audit_launch(output, verified, count, nbytes, poison)
-        return self.bind(Program("audit", self._arch), launch)
-
     def allocate(self, nbytes: int) -> int:
         try:
             allocation = cuda.mem_alloc(nbytes)
         except cuda.MemoryError:
-            needed, free = format_bytes(nbytes), format_bytes(cuda.mem_get_info()[0])
-            raise RunError(
-                f"the case needs {needed} of device memory, and {free} is free"
-            ) from None
+            raise no_room(nbytes, cuda.mem_get_info()[0]) from None
         self._allocations[int(allocation)] = allocation, nbytes
         return int(allocation)
 
@@ -116,29 +100,5 @@ class CudaSession(Session):
     def seconds_between(self, start: Any, end: Any) -> float:
         return float(end.synchronize().time_since(start)) / 1000
 
-    def _binary(self, program: Program) -> Future[nvrtc.Binary]:
-        if program not in self._binaries:
-            self._binaries[program] = self._compiler.submit(nvrtc.build, program)
-        return self._binaries[program]
-
     def _allocated_bytes(self) -> int:
         return sum(nbytes for _, nbytes in self._allocations.values())
-
-
-class _OwnKernel(Implementation):
-    is_uniform = True  # every tile sums along K in the same order
-
-    def __init__(self, session: CudaSession, kernel: Kernel) -> None:
-        self._session, self._kernel = session, kernel
-        self.code = Code(
-            kernel_id=kernel.id,
-            kernel_arch=kernel.arch.name,
-            native=kernel.is_native,
-            algorithm=str(kernel.config),
-            compiler_version=nvrtc.version(),
-        )
-
-    def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
-        kernel = self._kernel
-        launch = kernel.config.launch(kernel.case, addresses, scalars, self._session.units)
-        return self._session.bind(kernel.program, launch)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+from fleetbench.agent.backends import occupancy
 from fleetbench.agent.backends.cuda import nvml
 
 
@@ -65,5 +66,5 @@ class StandInNvml:
 def machine(monkeypatch):
     stand_in = StandInNvml()
     monkeypatch.setattr(nvml, "pynvml", stand_in)
-    monkeypatch.setattr(nvml, "_SETTLE_S", 0)
+    monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
     return stand_in

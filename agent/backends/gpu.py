@@ -1,0 +1,83 @@
+"""What CUDA and HIP sessions share: choosing our kernels, and compiling them ahead."""
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from fleetbench.agent.backends.base import Enqueue, Implementation, Session
+from fleetbench.kernels.families import audit_launch
+from fleetbench.kernels.kernel import Kernel, Program, Tuning, choose
+from fleetbench.kernels.launch import Launch
+from fleetbench.kernels.operands import Scalars
+from fleetbench.schemas.case import Case, Impl
+from fleetbench.schemas.errors import UnsupportedError
+from fleetbench.schemas.result import Code
+
+
+class GpuSession(Session):
+    units: int
+    """Multiprocessors, as the runtime counts them."""
+
+    def __init__(self, arch: str) -> None:
+        self._arch = arch
+        self._binaries: dict[Program, Future[bytes]] = {}
+        self._compiler = ThreadPoolExecutor(1)
+
+    @abstractmethod
+    def compile(self, program: Program) -> bytes:
+        """Called on a thread of its own."""
+
+    @abstractmethod
+    def compiler_version(self) -> str: ...
+
+    @abstractmethod
+    def library(self, case: Case) -> Implementation:
+        """The vendor's implementation."""
+
+    @abstractmethod
+    def bind(self, program: Program, launch: Launch) -> Enqueue: ...
+
+    def close(self) -> None:
+        self._compiler.shutdown(wait=False, cancel_futures=True)
+
+    def foresee(self, cases: Sequence[Case], tuning: Tuning) -> None:
+        for case in cases:
+            with contextlib.suppress(UnsupportedError):
+                if case.impl is Impl.FLEETBENCH:
+                    self._binary(choose(case, self._arch, tuning).program)
+
+    def implement(self, case: Case, tuning: Tuning) -> Implementation:
+        if case.impl is Impl.VENDOR:
+            return self.library(case)
+        return _OwnKernel(self, choose(case, self._arch, tuning))
+
+    def bind_audit(
+        self, output: int, verified: int, count: int, nbytes: int, poison: int
+    ) -> Enqueue:
+        launch = audit_launch(output, verified, count, nbytes, poison)
+        return self.bind(Program("audit", self._arch), launch)
+
+    def _binary(self, program: Program) -> Future[bytes]:
+        if program not in self._binaries:
+            self._binaries[program] = self._compiler.submit(self.compile, program)
+        return self._binaries[program]
+
+
+class _OwnKernel(Implementation):
+    is_uniform = True  # every tile sums along K in the same order
+
+    def __init__(self, session: GpuSession, kernel: Kernel) -> None:
+        self._session, self._kernel = session, kernel
+        self.code = Code(
+            kernel_id=kernel.id,
+            kernel_arch=kernel.arch.name,
+            native=kernel.is_native,
+            algorithm=str(kernel.config),
+            compiler_version=session.compiler_version(),
+        )
+
+    def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
+        kernel = self._kernel
+        launch = kernel.config.launch(kernel.case, addresses, scalars, self._session.units)
+        return self._session.bind(kernel.program, launch)

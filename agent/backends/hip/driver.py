@@ -1,0 +1,134 @@
+"""Every call into HIP's runtime, through hip-python. Work goes to the default stream."""
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+from rocm.bindings import hip
+
+from fleetbench.agent.backends.base import Bytes, Enqueue
+from fleetbench.kernels.launch import Launch, pack
+from fleetbench.schemas.errors import RunError, describe
+
+
+class NoRuntimeError(RunError):
+    """ROCm's library cannot be loaded, or lacks a call."""
+
+
+class Shown(NamedTuple):
+    """A card as HIP shows it."""
+
+    ordinal: int
+    name: str
+    arch: str
+    units: int
+    l2_bytes: int
+
+
+def shown() -> dict[str, Shown]:
+    """The cards that the masks leave, by PCI address. No queue or memory is made on any."""
+    try:
+        status, count = hip.hipGetDeviceCount()
+        if status == hip.hipError_t.hipErrorNoDevice:
+            return {}
+        _check("hipGetDeviceCount", status)
+        cards = [_call("hipGetDeviceProperties", ordinal) for ordinal in range(count)]
+    except RuntimeError as error:  # the bindings load the library, and each call, at its first use
+        raise NoRuntimeError(describe(error)) from None
+    return {
+        f"{card.pciDomainID:04x}:{card.pciBusID:02x}:{card.pciDeviceID:02x}.0": Shown(
+            ordinal, card.name, card.gcnArchName, card.multiProcessorCount, card.l2CacheSize
+        )
+        for ordinal, card in enumerate(cards)
+    }
+
+
+def select(ordinal: int) -> None:
+    """Makes the card this thread's."""
+    _call("hipSetDevice", ordinal)
+
+
+def allocate(nbytes: int) -> int | None:
+    """An address, or None if there is no room."""
+    status, memory = hip.hipMalloc(nbytes)
+    if status == hip.hipError_t.hipErrorOutOfMemory:
+        hip.hipGetLastError()  # or a library's next check of it would fail
+        return None
+    _check("hipMalloc", status)
+    return int(memory)
+
+
+def free_bytes() -> int:
+    return int(_call("hipMemGetInfo"))
+
+
+def free(address: int) -> None:
+    _call("hipFree", address)
+
+
+def upload(address: int, source: Bytes) -> None:
+    _call("hipMemcpyHtoD", address, source, source.nbytes)
+
+
+def download(address: int, target: Bytes) -> None:
+    _call("hipMemcpyDtoH", target, address, target.nbytes)
+
+
+def copy(target: int, source: int, nbytes: int) -> None:
+    _call("hipMemcpyDtoD", target, source, nbytes)
+
+
+def fill(address: int, nbytes: int, byte: int) -> None:
+    _call("hipMemsetD8Async", address, byte, nbytes, None)
+
+
+def load(code: bytes, name: str) -> Any:
+    """A kernel from a code object. Its module lasts as long as the process."""
+    return _call("hipModuleGetFunction", _call("hipModuleLoadData", code), name.encode())
+
+
+def bind(function: Any, launch: Launch) -> Enqueue:
+    packed = pack(launch.arguments)
+
+    # The bindings guess at the alignment of separate arguments, so they get all as one structure.
+    class Arguments(ctypes.Structure):
+        _fields_ = (("bytes", ctypes.c_ubyte * len(packed)),)
+
+    grid, block = (launch.blocks, 1, 1), (launch.threads, 1, 1)
+    extra = (Arguments.from_buffer_copy(packed),)
+    arguments = (function, *grid, *block, launch.shared_bytes, None, None, extra)
+    return functools.partial(_call, "hipModuleLaunchKernel", *arguments)
+
+
+class Event:
+    """A mark in the stream, recorded as it is made."""
+
+    _handle: Any = None
+
+    def __init__(self) -> None:
+        # With this flag, a wait leaves the core free.
+        self._handle = _call("hipEventCreateWithFlags", hip.hipEventBlockingSync)
+        self._destroy = hip.hipEventDestroy  # the module may be gone by the time it is needed
+        _call("hipEventRecord", self._handle, None)
+
+    def __del__(self) -> None:
+        if self._handle is not None:
+            self._destroy(self._handle)
+
+    def wait(self) -> None:
+        _call("hipEventSynchronize", self._handle)
+
+    def seconds_since(self, start: "Event") -> float:
+        self.wait()
+        return float(_call("hipEventElapsedTime", start._handle, self._handle)) / 1000
+
+
+def _call(function: str, *arguments: Any) -> Any:
+    status, *results = getattr(hip, function)(*arguments)
+    _check(function, status)
+    return results[0] if results else None
+
+
+def _check(function: str, status: Any) -> None:
+    if status != hip.hipError_t.hipSuccess:
+        raise RunError(f"{function} failed with {status.name}")

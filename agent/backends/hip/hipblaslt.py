@@ -1,0 +1,150 @@
+"""AMD's own GEMM, as a second implementation, through hip-python."""
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from ctypes import c_int32, c_int64, c_size_t, c_uint64
+from typing import Any
+
+import numpy as np
+from rocm.bindings import hip, hipblas, hipblaslt
+
+from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.library import CANDIDATES, LibraryGemm
+from fleetbench.kernels import architectures
+from fleetbench.kernels.operands import Operand, Scalars, operands_of
+from fleetbench.schemas.case import Case, Op, Pipe
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.errors import RunError, UnsupportedError, describe
+from fleetbench.schemas.result import Code
+
+_Type, _Compute, _Status = hip.hipDataType, hipblas.hipblasComputeType_t, hipblas.hipblasStatus_t
+_DATA_TYPES = {
+    DType.FP64: _Type.HIP_R_64F,
+    DType.FP32: _Type.HIP_R_32F,
+    DType.TF32: _Type.HIP_R_32F,
+    DType.FP16: _Type.HIP_R_16F,
+    DType.BF16: _Type.HIP_R_16BF,
+    DType.FP8_E4M3: _Type.HIP_R_8F_E4M3,
+    DType.FP8_E5M2: _Type.HIP_R_8F_E5M2,
+    DType.INT8: _Type.HIP_R_8I,
+    DType.INT32: _Type.HIP_R_32I,
+}
+# By accumulator: the compute type, and the type of alpha and beta.
+_COMPUTE_TYPES: dict[DType, tuple[Any, Any]] = {
+    DType.FP32: (_Compute.HIPBLAS_COMPUTE_32F, np.float32),
+    DType.FP64: (_Compute.HIPBLAS_COMPUTE_64F, np.float64),
+    DType.INT32: (_Compute.HIPBLAS_COMPUTE_32I, np.int32),
+}
+_NO_ALGORITHM = (_Status.HIPBLAS_STATUS_INVALID_VALUE, _Status.HIPBLAS_STATUS_NOT_SUPPORTED)
+_WORKSPACE_BYTES = 128 * 2**20
+
+
+class Heuristic(ctypes.Structure):
+    """`hipblasLtMatmulHeuristicResult_t`, of which the bindings cannot make an array."""
+
+    _fields_ = (
+        ("algo", c_uint64 * 3),
+        ("workspace_bytes", c_size_t),
+        ("state", c_int32),
+        ("waves", ctypes.c_float),
+        ("reserved", c_int32 * 4),
+    )
+
+
+class HipblasLt(LibraryGemm):
+    def __init__(self, session: Session, case: Case, arch: str) -> None:
+        if case.op is not Op.GEMM or case.dtype not in _DATA_TYPES:
+            raise UnsupportedError(f"hipBLASLt has no {case.dtype} {case.op}")
+        card = architectures.for_card(arch)
+        card.check_hardware(case)
+        if case.pipe is Pipe.VECTOR and (case.dtype, Pipe.MATRIX) in card.hardware:
+            raise UnsupportedError(f"hipBLASLt cannot be held to the vector pipe for {case.dtype}")
+        if case.acc_dtype not in _COMPUTE_TYPES:
+            raise UnsupportedError(f"hipBLASLt does not accumulate in {case.acc_dtype}")
+        self._case = case
+        self.code = Code("hipblaslt", arch, True, library_version=f"hipblaslt {_version()}")
+        super().__init__(session, _WORKSPACE_BYTES)
+
+    def bind_to(self, candidate: Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
+        scalar = _COMPUTE_TYPES[self._case.acc_dtype][1]
+        alpha, beta = (np.array(value, scalar).tobytes() for value in (scalars.alpha, scalars.beta))
+        a, b, d = self._layouts
+        return functools.partial(
+            _call,
+            "Matmul",
+            *(_handle(), self._matmul, alpha, at["a"], a, at["b"], b, beta),
+            *(at.get("c", at["d"]), d, at["d"], d, bytes(candidate.algo)),
+            *(self._workspace, _WORKSPACE_BYTES, None),
+        )
+
+    def _describe(self) -> None:
+        case, names = self._case, hipblaslt.hipblasLtMatmulDescAttributes_t
+        compute = _COMPUTE_TYPES[case.acc_dtype][0]
+        if case.dtype is DType.TF32:
+            compute = _Compute.HIPBLAS_COMPUTE_32F_FAST_TF32
+        a, b = (hipblas.hipblasOperation_t[f"HIPBLAS_OP_{op.upper()}"] for op in case.layout)
+        attributes = {
+            names.HIPBLASLT_MATMUL_DESC_TRANSA: c_int32(a),
+            names.HIPBLASLT_MATMUL_DESC_TRANSB: c_int32(b),
+        }
+        arguments = (compute, _DATA_TYPES[case.acc_dtype])
+        self._matmul = self._create("MatmulDesc", arguments, attributes)
+        self._layouts = [self._layout(operands_of(case)[name]) for name in "abd"]
+
+    def _layout(self, operand: Operand) -> Any:
+        names = hipblaslt.hipblasLtMatrixLayoutAttribute_t
+        leading = operand.pitch * 8 // operand.dtype.bits
+        batch = {
+            names.HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT: c_int32(operand.batch),
+            names.HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET: c_int64(leading * operand.rows),
+        }
+        arguments = (_DATA_TYPES[operand.dtype], operand.columns, operand.rows, leading)
+        return self._create("MatrixLayout", arguments, batch if operand.batch > 1 else {})
+
+    def _heuristics(self) -> list[Heuristic]:
+        names = hipblaslt.hipblasLtMatmulPreferenceAttributes_t
+        wishes = {names.HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES: c_uint64(_WORKSPACE_BYTES)}
+        preference = self._create("MatmulPreference", (), wishes)
+        a, b, d = self._layouts
+        results = (Heuristic * CANDIDATES)()
+        status, count = hipblaslt.hipblasLtMatmulAlgoGetHeuristic(
+            _handle(), self._matmul, a, b, d, d, preference, CANDIDATES, ctypes.addressof(results)
+        )
+        if status not in _NO_ALGORITHM:
+            _check("MatmulAlgoGetHeuristic", status)
+        if status in _NO_ALGORITHM or not count:
+            raise UnsupportedError(f"hipBLASLt has no algorithm for {self._case.id}")
+        return list(results[:count])
+
+    def _create(self, kind: str, arguments: tuple[Any, ...], attributes: Mapping[Any, Any]) -> Any:
+        made = _call(f"{kind}Create", *arguments)
+        self._held.callback(_call, f"{kind}Destroy", made)
+        for name, value in attributes.items():
+            _call(f"{kind}SetAttribute", made, name, bytes(value), ctypes.sizeof(value))
+        return made
+
+
+@functools.cache
+def _handle() -> Any:
+    try:
+        return _call("Create")
+    except RuntimeError as error:
+        cause = describe(error)[:120]
+        raise RunError(f"hipBLASLt cannot be loaded ({cause}); install ROCm's hipblaslt") from None
+
+
+def _version() -> str:
+    number = _call("GetVersion", _handle())
+    return f"{number // 100000}.{number // 100 % 1000}.{number % 100}"
+
+
+def _call(function: str, *arguments: Any) -> Any:
+    status, *results = getattr(hipblaslt, f"hipblasLt{function}")(*arguments)
+    _check(function, status)
+    return results[0] if results else None
+
+
+def _check(function: str, status: Any) -> None:
+    if status != _Status.HIPBLAS_STATUS_SUCCESS:
+        raise RunError(f"hipblasLt{function} failed with {status.name}")

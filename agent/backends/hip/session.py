@@ -1,0 +1,82 @@
+"""An open AMD GPU: its memory, launches and events."""
+
+from typing import Any
+
+from fleetbench.agent.backends.base import BusyError, Bytes, Enqueue, Implementation, no_room
+from fleetbench.agent.backends.gpu import GpuSession
+from fleetbench.agent.backends.hip import driver, kfd
+from fleetbench.agent.backends.hip.smi import SmiMonitor
+from fleetbench.kernels import architectures, hiprtc
+from fleetbench.kernels.kernel import Program
+from fleetbench.kernels.launch import Launch
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.errors import RunError
+
+
+class HipSession(GpuSession):
+    def __init__(self, device: Device) -> None:
+        """The card is found by its PCI address, and no mask is set: ROCm's two masks stack, so
+        narrowing one beneath the other would hide every card."""
+        card = next((c for c in kfd.cards() if c.pci_bus_id == device.pci_bus_id), None)
+        if card is None or card.uuid != device.uuid:
+            raise RunError(f"the driver no longer lists the card at {device.pci_bus_id}")
+        self._allocations: dict[int, int] = {}
+        self._functions: dict[Program, Any] = {}
+        self.monitor = monitor = SmiMonitor(card, lambda: sum(self._allocations.values()))
+        if evidence := monitor.occupant():
+            raise BusyError(evidence)
+        if not (shown := driver.shown().get(card.pci_bus_id)):
+            raise RunError(f"HIP does not show the card at {card.pci_bus_id} to this process")
+        super().__init__(architectures.canonical(shown.arch))
+        driver.select(shown.ordinal)
+        self.mark().wait()  # HIP makes its queue at the first use
+        monitor.context_created()
+        self.units = shown.units
+        self.cache_bytes = max(shown.l2_bytes, card.cache_bytes())
+
+    def compile(self, program: Program) -> bytes:
+        return hiprtc.build(program).code
+
+    def compiler_version(self) -> str:
+        return hiprtc.version()
+
+    def library(self, case: Case) -> Implementation:
+        try:
+            from fleetbench.agent.backends.hip.hipblaslt import HipblasLt
+        except ImportError:
+            raise RunError("hip-python lacks hipBLASLt; install fleetbench[rocm]") from None
+        return HipblasLt(self, case, self._arch)
+
+    def bind(self, program: Program, launch: Launch) -> Enqueue:
+        if program not in self._functions:
+            self._functions[program] = driver.load(self._binary(program).result(), program.name)
+        return driver.bind(self._functions[program], launch)
+
+    def allocate(self, nbytes: int) -> int:
+        if (address := driver.allocate(nbytes)) is None:
+            raise no_room(nbytes, driver.free_bytes())
+        self._allocations[address] = nbytes
+        return address
+
+    def free(self, address: int) -> None:
+        del self._allocations[address]
+        driver.free(address)
+
+    def upload(self, address: int, source: Bytes) -> None:
+        driver.upload(address, source)
+
+    def download(self, address: int, target: Bytes) -> None:
+        driver.download(address, target)
+
+    def fill(self, address: int, nbytes: int, byte: int) -> None:
+        driver.fill(address, nbytes, byte)
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        driver.copy(target, source, nbytes)
+
+    def mark(self) -> driver.Event:
+        return driver.Event()
+
+    def seconds_between(self, start: driver.Event, end: driver.Event) -> float:
+        return end.seconds_since(start)

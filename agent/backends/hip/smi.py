@@ -1,0 +1,115 @@
+"""A card's sensors, through AMD SMI. What the card or the library does not report is None.
+
+The bindings are made for one release of ROCm, and meet whichever the node has. So this reads only
+fields that have kept their place since ROCm 6: not `amdsmi_power_info_t`, which was reordered, and
+nothing in `amdsmi_gpu_metrics_t` after the PCIe link.
+"""
+
+import ctypes
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from fleetbench.agent.backends.hip.kfd import Card
+from fleetbench.agent.backends.occupancy import GpuMonitor
+from fleetbench.schemas.result import Telemetry
+
+try:
+    from rocm.bindings import amdsmi
+except ImportError:  # hip-python without its extra `systems`
+    amdsmi = None
+
+_METRICS_BYTES = (
+    2**16
+)  # the structure grows with each release, and the library fills all of its own
+_METRICS = (
+    "average_gfxclk_frequency",
+    "current_gfxclk",
+    "current_uclk",
+    "average_socket_power",
+    "temperature_edge",
+    "temperature_hotspot",
+    "temperature_mem",
+    "pcie_link_width",
+    "pcie_link_speed",
+)
+_UNSUPPORTED = 0xFFFF
+_PCIE_GENERATIONS = {25: 1, 50: 2, 80: 3, 160: 4, 320: 5, 640: 6}  # by tenths of GT/s
+
+
+class SmiMonitor(GpuMonitor):
+    def __init__(self, card: Card, allocated: Callable[[], int]) -> None:
+        super().__init__(allocated)
+        self._card = card
+        self._handle = _find(card.pci_bus_id) if amdsmi else None
+
+    def sample(self) -> Telemetry:
+        metrics = self._metrics()
+        cap = self._ask("amdsmi_get_power_cap_info", 0)
+        has_ecc = self._has_ecc()
+        errors = self._ask("amdsmi_get_gpu_total_ecc_count") if has_ecc else None
+        # Zero, too, is no reading for any of these.
+        return Telemetry(
+            clock_mhz=metrics.average_gfxclk_frequency or metrics.current_gfxclk or None,
+            memory_clock_mhz=metrics.current_uclk or None,
+            power_w=metrics.average_socket_power or None,
+            power_limit_w=cap.power_cap / 1e6 if cap and cap.power_cap else None,
+            temperature_c=metrics.temperature_hotspot or metrics.temperature_edge or None,
+            memory_temperature_c=metrics.temperature_mem or None,
+            throttle_reasons=self._card.throttle_reasons(),
+            pcie_gen=_PCIE_GENERATIONS.get(metrics.pcie_link_speed),
+            pcie_width=metrics.pcie_link_width or None,
+            ecc_enabled=has_ecc,
+            ecc_corrected=errors.correctable_count if errors else None,
+            ecc_uncorrected=errors.uncorrectable_count if errors else None,
+        )
+
+    # These three come from the kernel, so that a neighbour shows even where AMD SMI is missing.
+    def _processes(self) -> int:
+        return self._card.processes()
+
+    def _used_bytes(self) -> int:
+        return int(self._card.attribute("mem_info_vram_used") or 0)
+
+    def _load_pct(self) -> int:
+        return int(self._card.attribute("gpu_busy_percent") or 0)
+
+    def _metrics(self) -> SimpleNamespace:
+        values = dict.fromkeys(_METRICS)
+        if self._handle is not None:
+            room = bytearray(_METRICS_BYTES)
+            table = amdsmi.amdsmi_gpu_metrics_t.fromObj(room)
+            if self._ask("amdsmi_get_gpu_metrics_info", table):
+                read = {name: getattr(table, name) for name in _METRICS}
+                values |= {name: value for name, value in read.items() if value != _UNSUPPORTED}
+        return SimpleNamespace(**values)
+
+    def _has_ecc(self) -> bool | None:
+        blocks = ctypes.c_uint64()
+        if not self._ask("amdsmi_get_gpu_ecc_enabled", ctypes.addressof(blocks)):
+            return None
+        return bool(blocks.value & amdsmi.amdsmi_gpu_block_t.AMDSMI_GPU_BLOCK_UMC)
+
+    def _ask(self, function: str, *arguments: Any) -> Any:
+        return None if self._handle is None else _ask(function, self._handle, *arguments)
+
+
+def _find(pci_bus_id: str) -> Any:
+    """By PCI address, since AMD SMI's order is not HIP's and it heeds no mask."""
+    if not _ask("amdsmi_init", amdsmi.amdsmi_init_flags_t.AMDSMI_INIT_AMD_GPUS):
+        return None
+    domain, bus, device, function = (int(part, 16) for part in re.split("[:.]", pci_bus_id))
+    address = amdsmi.amdsmi_bdf_t(as_uint=domain << 16 | bus << 8 | device << 3 | function)
+    return _ask("amdsmi_get_processor_handle_from_bdf", address)
+
+
+def _ask(function: str, *arguments: Any) -> Any:
+    """The call's result, or True if it has none; None if it fails."""
+    try:
+        status, *results = getattr(amdsmi, function)(*arguments)
+    except (RuntimeError, ValueError):  # no such library or call; a status that is new to us
+        return None
+    if status != amdsmi.amdsmi_status_t.AMDSMI_STATUS_SUCCESS:
+        return None
+    return results[0] if results else True

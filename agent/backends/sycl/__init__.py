@@ -1,0 +1,70 @@
+"""Devices that SYCL drives, through dpctl. They are measured only under `--backend sycl`."""
+
+import os
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fleetbench.agent.backends.base import Backend, Session
+from fleetbench.agent.backends.cpu import CpuBackend
+from fleetbench.schemas.case import Pipe
+from fleetbench.schemas.device import Device, Fault
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.errors import RunError
+
+_INSTALL = "install fleetbench[sycl]"
+# These have back ends of their own, and would come back here under a second identity.
+_OTHER_VENDORS = re.compile(r"nvidia|advanced micro|\bamd\b", re.IGNORECASE)
+
+
+class SyclBackend(Backend):
+    def discover(self) -> list[Device]:
+        try:
+            found = _devices()
+        except ImportError:
+            return [Device("sycl", 0, fault=Fault("dpctl is not installed", _INSTALL))]
+        if not found:
+            cure = f"{_INSTALL} for the CPU, or the OpenCL driver of the GPU"
+            return [Device("sycl", 0, fault=Fault("SYCL finds no OpenCL device", cure))]
+        return [_describe(device, index) for index, device in enumerate(found)]
+
+    def open(self, device: Device) -> Session:
+        found = _devices()
+        if device.index >= len(found) or _describe(found[device.index], 0).name != device.name:
+            raise RunError(f"SYCL does not show {device.name} to this process")
+        from fleetbench.agent.backends.sycl.session import SyclSession
+
+        return SyclSession(found[device.index], device)
+
+
+def _devices() -> list[Any]:
+    """The GPUs, or else the CPU. Level Zero lists each GPU again, and dpctl compiles for OpenCL."""
+    # The CPU's runtime comes as a wheel, and nothing tells the OpenCL loader of it.
+    if (runtime := Path(sys.prefix, "lib", "libintelocl.so")).exists():
+        os.environ.setdefault("OCL_ICD_FILENAMES", str(runtime))
+    import dpctl
+
+    found = dpctl.get_devices(backend="opencl")
+    gpus = [d for d in found if d.is_gpu and not _OTHER_VENDORS.search(d.vendor)]
+    return gpus or [d for d in found if d.is_cpu][:1]
+
+
+def _describe(device: Any, index: int) -> Device:
+    types = [DType.FP32, DType.FP64] if device.has_aspect_fp64 else [DType.FP32]
+    if device.is_cpu:  # the same device, and SKU, that NumPy measures
+        (known,) = CpuBackend().discover()
+    else:
+        vendor = re.split(r"\W", device.vendor.lower())[0]
+        known = Device("sycl", index, device.name, None, vendor, None, device.global_mem_size)
+    return replace(
+        known,
+        backend="sycl",
+        index=index,
+        ordinal=index,
+        driver_version=None if device.is_cpu else device.driver_version,
+        abilities=frozenset((dtype, Pipe.VECTOR) for dtype in types),
+        own_impl="fleetbench",
+        vendor_impl="vendor",
+    )
