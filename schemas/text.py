@@ -14,14 +14,19 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 def read_text(path: Path, what: str) -> str:
     """A file in UTF-8, or in UTF-16 with a byte-order mark, with any line ending."""
     try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        return decode_text(path.read_bytes(), f"{what} {path}")
     except OSError as error:
         raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+
+
+def decode_text(data: bytes, source: str) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{what} {path}, line {line}: not UTF-8; save it as UTF-8") from None
+        raise InputError(f"{source}, line {line}: not UTF-8; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Results that other programs measured, as rows of the store."""

@@ -1,0 +1,27 @@
+import itertools
+
+import pytest
+
+from fleetbench.api.importing import import_results
+from tests.aggregator.made_up import select
+
+
+class Importer:
+    def __init__(self, folder):
+        self.store = folder / "store"
+        self._paths = (folder / f"file{number}" for number in itertools.count())
+
+    def __call__(self, *contents, **options):
+        paths = [next(self._paths) for _ in contents]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return import_results(paths, self.store, **options)
+
+    def rows(self, columns, rest=""):
+        sql = f"SELECT {columns} FROM results {rest} ORDER BY ALL"
+        return [tuple(row.values()) for row in select(self.store, sql)]
+
+
+@pytest.fixture
+def load(tmp_path):
+    return Importer(tmp_path)

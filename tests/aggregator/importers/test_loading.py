@@ -1,0 +1,54 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fleetbench.aggregator import parquet
+from fleetbench.aggregator.importers.batch import MAX_BYTES
+from fleetbench.api.importing import import_results
+from fleetbench.schemas.errors import InputError
+from tests.aggregator.made_up import files
+
+HEADER = "measured_at,device_id,sku,dtype,m,n,k,tflops\n"
+
+
+def days(*numbers):
+    return HEADER + "".join(f"2024-06-{day:02},GPU-a,L4,bf16,8,8,8,50\n" for day in numbers)
+
+
+def test_overlapping_files_become_one_sealed_file_with_each_result_once(load):
+    imported = load(days(1, 2), days(2, 3))
+    assert [(file.added, file.known) for file in imported.files] == [(2, 0), (1, 1)]
+    ((path, data),) = files(load.store).items()
+    assert str(path) == imported.stored_as
+    assert parquet.verify_seal(data)
+    assert len(load.rows("run_id")) == 3
+
+
+def test_imports_at_the_same_moment_store_each_result_once(load, tmp_path):
+    (path := tmp_path / "days.csv").write_text(days(1, 2))
+    with ThreadPoolExecutor() as pool:
+        added = pool.map(lambda _: import_results(path, load.store).added, range(3))
+    assert sorted(added) == [0, 0, 2]
+
+
+def test_a_file_past_the_size_limit_is_refused(load, tmp_path):
+    (path := tmp_path / "huge.csv").write_text(HEADER)
+    os.truncate(path, MAX_BYTES + 1)
+    with pytest.raises(InputError, match=r"at most 512\.0 MiB"):
+        import_results(path, load.store)
+
+
+def test_a_small_file_that_stands_for_too_many_results_is_refused(load):
+    text = "".join(f'{{"node": "n{i}", "gemm-flops/FP32:9999": 1}}\n' for i in range(201))
+    with pytest.raises(InputError, match="at most 2,000,000 results"):
+        load(text, sku="L4", measured_at="2024-06-30")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "is empty"), (b"PK\x03\x04..", "save it as CSV"), (b"a\n\xe9", "line 2: not UTF-8")],
+)
+def test_what_is_not_text_is_named(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)

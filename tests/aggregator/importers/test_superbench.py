@@ -1,0 +1,124 @@
+import json
+
+import pytest
+
+from fleetbench.schemas.errors import InputError
+
+OPTIONS = {"sku": "NVIDIA A100-SXM4-80GB", "measured_at": "2024-06-30 12:00"}
+FP16 = "gemm-fp16-16384x16384x16384"
+
+
+def lines(**nodes):
+    return "".join(json.dumps({"node": node} | keys) + "\n" for node, keys in nodes.items())
+
+
+def flops(*rates, metric="fp16_tc_flops", benchmark="gemm-flops"):
+    return {f"{benchmark}/{metric}:{gpu}": rate for gpu, rate in enumerate(rates)}
+
+
+def test_old_and_current_names_are_one_case_in_tflops(load):
+    load(lines(old=flops(156000, metric="FP16_TC"), new=flops(312000)), **OPTIONS)
+    assert load.rows("device_id, sku, case_id, pipe, impl, source, tflops, pct_of_peak") == [
+        ("new/index:0", "A100-SXM4-80GB", FP16, "matrix", "cutlass", "superbench", 312, 100),
+        ("old/index:0", "A100-SXM4-80GB", FP16, "matrix", "cutlass", "superbench", 156, 50),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("key", "row"),
+    [
+        ("gemm-flops/fp16_flops", ("gemm-fp16-vector-16384x16384x16384", "cutlass", 0.2)),
+        ("gemm-flops/INT8_TC:0", ("gemm-int8-16384x16384x16384", "cutlass", 0.2)),
+        ("gemm-flops/fp16_xdlops_flops:0", (FP16, "rocblas", 0.2)),
+        ("gemm-flops:small/fp16_tc_flops:0", (f"{FP16}+small", "cutlass", 0.2)),
+        ("cublaslt-gemm/fp8e4m3_0_1_2_3_flops:0", ("gemm-fp8_e4m3-1x2x3", "cublaslt", 200)),
+        ("hipblaslt-gemm/bf16_4_1_2_3_flops", ("gemm-bf16-1x2x3-batch4", "hipblaslt", 200)),
+    ],
+)
+def test_a_key_names_its_case_library_and_unit(load, key, row):
+    load(lines(a={key: 200}), **OPTIONS)
+    assert load.rows("case_id, impl, tflops") == [row]
+
+
+def test_return_codes_become_statuses_and_only_ok_has_a_rate(load):
+    keys = flops(1000, 1000) | flops(0, 32, 33, 34, 124, 7, 0, metric="return_code")
+    (file,) = load(lines(a=keys), **OPTIONS).files
+    statuses = ["ok", "error", "error", "unsupported", "timeout", "error", "lost"]
+    rows = load.rows("device_id, status, tflops")
+    assert [row[1:] for row in rows] == list(zip(statuses, [1, *[None] * 6], strict=True))
+    assert file.not_ok == 5
+
+
+def test_a_benchmark_that_failed_everywhere_still_has_rows(load):
+    load(lines(a={"gemm-flops/return_code": 124, "cublaslt-gemm/return_code": 32}), **OPTIONS)
+    assert load.rows("impl, status") == [("cublaslt", "error"), ("cutlass", "timeout")]
+
+
+def test_a_figure_that_is_no_rate_is_an_error(load):
+    load(lines(a=flops(0, -1, None, float("nan"), float("inf"))), **OPTIONS)
+    assert load.rows("status, tflops") == [("error", None)] * 5
+
+
+def test_what_a_node_lacks_is_a_gap(load):
+    nodes = {"a": flops(1, 1), "b": flops(1, 1), "short": flops(1), "silent": {"mem-bw/h2d": 9}}
+    load(lines(**nodes, single={"gemm-flops/fp16_tc_flops": 1}), **OPTIONS)
+    gaps = [("short/index:1",), ("silent/index:0",), ("silent/index:1",)]
+    assert load.rows("device_id", "WHERE status = 'lost'") == gaps
+
+
+def test_repeats_are_runs_in_their_order(load):
+    twice = flops(1000, benchmark="gemm-flops/0") | flops(2000, benchmark="gemm-flops/1")
+    load(lines(a=twice, b=flops(3000)), **OPTIONS)
+    assert [row[1:] for row in load.rows("measured_at, run_id, node, tflops")] == [
+        ("20240630-120000-superbench", "a", 1),
+        ("20240630-120000-superbench", "b", 3),
+        ("20240630-120000-superbench-2", "a", 2),
+    ]
+
+
+def test_other_metrics_are_counted_and_named(load):
+    others = {"mem-bw/h2d:0": 1, "mem-bw/h2d:1": [1], "cublaslt-gemm/fp4e2m1_0_1_1_1_flops": 1}
+    (file,) = load(lines(a=flops(1) | others), **OPTIONS).files
+    assert file.notes[0].startswith("left out 3 metrics")
+    assert file.notes[0].endswith("(mem-bw, cublaslt-gemm)")
+
+
+def test_a_copy_adds_nothing_and_a_grown_file_adds_its_new_nodes(load):
+    first = lines(a=flops(1000, 2000))
+    assert load(first, **OPTIONS).added == 2
+    pretty = json.dumps([json.loads(first)], indent=2).replace("\n", "\r\n").encode("utf-16")
+    assert load(pretty, **OPTIONS).stored_as is None
+    assert load(first + first + lines(b=flops(1000, 2000)), **OPTIONS).added == 2
+    assert len(load.rows("run_id")) == 4
+
+
+def test_other_figures_under_the_same_time_are_refused(load):
+    load(lines(a=flops(1000)), **OPTIONS)
+    with pytest.raises(InputError, match=r"line 2: the store .* another result of a/index:0"):
+        load(lines(b=flops(1000), a=flops(900)), **OPTIONS)
+    assert load(lines(a=flops(900)), **OPTIONS | {"measured_at": "2024-07-01"}).added == 1
+
+
+@pytest.mark.parametrize(
+    ("second_line", "message"),
+    [
+        (
+            '{"node": "b", "gemm-flops/FP32:0": 1\n{"node": "c"}',
+            "line 2, column 37: not valid JSON",
+        ),
+        ('{"node": "b", "gemm-flops/FP32:0": "x"}', "line 2, column 15: .* not a number"),
+        ('{"gemm-flops/FP32:0": 1}', 'line 2: no "node"'),
+        ("17", "line 2, column 1: not a node's"),
+        (lines(a=flops(2)), "line 2: node 'a' has other results on line 1"),
+        (lines(b=flops(1) | flops(2, metric="FP16_TC")), "line 2: two keys name the same"),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_place(load, second_line, message):
+    with pytest.raises(InputError, match=message):
+        load(lines(a=flops(1)) + second_line, **OPTIONS)
+    assert not load.store.exists()
+
+
+def test_the_options_that_the_file_lacks_are_asked_for(load):
+    with pytest.raises(InputError, match="give --sku NAME and --measured-at TIME"):
+        load(lines(a=flops(1)))
