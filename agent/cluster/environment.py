@@ -8,10 +8,12 @@ from pathlib import Path
 
 from fleetbench.agent.cluster.address import is_loopback_only
 from fleetbench.kernels import cache
-from fleetbench.schemas.errors import RunError
+from fleetbench.schemas.errors import InputError, RunError
 
 # Some releases of Ray give a task with no GPU an empty mask, with which it could list none.
 FOR_WORKERS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+WHEELS = "FLEETBENCH_WHEELS"  # the folder, which the driver sends to nodes
+DELIVERY_S = 900.0
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working folder and rebuild the environment on each node.
@@ -23,8 +25,21 @@ _LONGEST_PARENT = 24
 _OLDEST_PRIVATE = (2, 61)  # the oldest that is known to keep to loopback
 
 
-def for_joining(address: str) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+def find_wheels(given: str | os.PathLike[str] | None) -> Path | None:
+    """The folder that is given or in the environment, once it is known to be fit to send."""
+    if given is None and not (given := os.environ.get(WHEELS)):
+        return None
+    if not os.fspath(given).strip():
+        raise InputError("the name of the wheels' folder is empty")
+    from fleetbench.agent.wheels.bundle import Bundle  # nodes load this module, and need no more
+
+    return Bundle.of(Path(given)).wheels[0].parent
+
+
+def for_joining(address: str, wheels: Path | None = None) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if k not in ("RAY_ADDRESS", WHEELS)}
+    if wheels:
+        inherited[WHEELS] = str(wheels)
     if token := inherited.get("RAY_AUTH_TOKEN_PATH"):
         inherited["RAY_AUTH_TOKEN_PATH"] = str(Path(token).absolute())
     return inherited | _ALWAYS | (_LOOPBACK_ONLY if is_loopback_only(address) else {})
@@ -57,6 +72,7 @@ def private_folder() -> Path:
 def for_private(folder: Path) -> dict[str, str]:
     """The user's own RAY_ settings are for another cluster, and may name other machines."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    inherited.pop(WHEELS, None)  # this machine has what it needs
     found_from_home = {
         "FLEETBENCH_CACHE": str(cache.directory()),
         "PYTHONUSERBASE": site.getuserbase(),

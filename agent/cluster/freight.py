@@ -1,0 +1,73 @@
+"""Brings a bundle of wheels to the nodes that lack it, through Ray's object store.
+
+A runtime environment holds at most 512 MiB a package, less than CUDA's libraries, and every node
+would draw it from the head's control process. Objects have no such limit, and pass between nodes.
+"""
+
+import asyncio
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from fleetbench.agent.cluster import remote
+from fleetbench.agent.cluster.environment import DELIVERY_S, WHEELS
+from fleetbench.agent.wheels import bundle, node
+from fleetbench.schemas.device import Fault
+from fleetbench.schemas.result import Status
+
+
+def for_workers() -> dict[str, str]:
+    """What the job's `env_vars` need."""
+    return {node.DIGEST: _digest()} if WHEELS in os.environ else {}
+
+
+async def deliver(node_id: str) -> Fault | None:
+    """Call it before any other work on the node. It does nothing for a job without wheels."""
+    if WHEELS not in os.environ:
+        return None
+    try:
+        async with asyncio.timeout(DELIVERY_S):
+            if not await _call(node_id, node.holds, _digest()):
+                await _call(node_id, node.install, _digest(), _pieces(), ray.get)
+    except TimeoutError:
+        cause = f"the wheels did not reach the node within {DELIVERY_S:.0f} s"
+        return Fault(cause, "read raylet.out in Ray's logs there", Status.TIMEOUT)
+    except RayError as error:
+        cause = f"the wheels could not be unpacked ({remote.explain(error)})"
+        return Fault(cause, "check that the node is up and has room for them")
+    return None
+
+
+async def _call(node_id: str, function: Any, *arguments: object) -> Any:
+    task = _task(function).options(num_cpus=0, max_retries=0, **remote.pinned(node_id))
+    reply = task.remote(*arguments)
+    try:
+        return await reply
+    except asyncio.CancelledError:
+        ray.cancel(reply, force=True)
+        raise
+
+
+@functools.cache
+def _task(function: Any) -> Any:
+    return ray.remote(function)
+
+
+@functools.cache
+def _bundle() -> bundle.Bundle:
+    return bundle.Bundle.of(Path(os.environ[WHEELS]))
+
+
+@functools.cache
+def _digest() -> str:
+    return _bundle().digest()
+
+
+@functools.cache
+def _pieces() -> dict[str, list[Any]]:
+    """Only if some node lacks them, so that later runs move nothing."""
+    return {path.name: [*map(ray.put, bundle.pieces(path))] for path in _bundle().wheels}

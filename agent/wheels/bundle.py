@@ -1,0 +1,61 @@
+"""A folder of wheels, as the submitter sees it."""
+
+import hashlib
+import sys
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from fleetbench.schemas.errors import InputError
+
+# A wheel goes in pieces, so that none meets a limit of Ray's or fills a node's object store.
+PIECE_BYTES = 2**24
+_CURE = "fill an empty folder with `fleetbench wheels`"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    wheels: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, folder: Path) -> "Bundle":
+        """Ray admits a submitter only with the nodes' Python, so the wheels must suit ours."""
+        wheels = tuple(sorted(folder.absolute().glob("[!.]*.whl")))
+        if not wheels:
+            raise InputError(f"there are no wheels in {folder}; {_CURE}")
+        pythons = {(tag.interpreter, tag.abi) for tag in tags.sys_tags()}
+        seen: dict[str, Path] = {}
+        for wheel in wheels:
+            try:
+                name, _, _, suits = parse_wheel_filename(wheel.name)
+                zipfile.ZipFile(wheel).close()
+            except (InvalidWheelFilename, zipfile.BadZipFile):
+                raise InputError(f"{wheel} is not a whole wheel; {_CURE}") from None
+            except OSError as error:
+                raise InputError(f"cannot read {wheel}: {error.strerror}") from None
+            if not any((tag.interpreter, tag.abi) in pythons for tag in suits):
+                ours = "{}.{}".format(*sys.version_info)
+                raise InputError(f"{wheel} is not for Python {ours}, which runs here; {_CURE}")
+            if name == "ray":
+                raise InputError(f"{wheel} would hide the cluster's own Ray; remove it")
+            if (other := seen.setdefault(name, wheel)) != wheel:
+                raise InputError(f"{folder} holds both {other.name} and {wheel.name}; remove one")
+        return cls(wheels)
+
+    def digest(self) -> str:
+        """The name under which nodes keep it."""
+        digest = hashlib.sha256()
+        for wheel in self.wheels:
+            for piece in pieces(wheel):
+                digest.update(piece)
+        return digest.hexdigest()[:32]
+
+
+def pieces(wheel: Path) -> Iterator[bytes]:
+    with wheel.open("rb") as file:
+        while piece := file.read(PIECE_BYTES):
+            yield piece
