@@ -1,0 +1,96 @@
+"""Which S3 server to talk to, and what its refusals mean. Credentials are left to AWS's library."""
+
+import configparser
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pyarrow import fs
+
+from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
+
+# A request is tried three times, and a transfer is given up only when it stands still.
+_CONNECT_S, _STALL_S = 3, 5
+_SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_URL = r"(?:https?://)?(?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/[\w./-]*)?"
+_REFUSALS = {
+    "NO_SUCH_BUCKET": "has no such bucket; create it first",
+    "INVALID_ACCESS_KEY_ID": "does not know the access key; check AWS_ACCESS_KEY_ID or AWS_PROFILE",
+    "SIGNATURE_DOES_NOT_MATCH": "refuses the secret key; check AWS_SECRET_ACCESS_KEY",
+    "ExpiredToken": "says that the credentials have expired; renew them",
+    "REQUEST_TIME_TOO_SKEWED": "says that this machine's clock is wrong",
+    "ACCESS_DENIED": "denies access; check that credentials are set (AWS_ACCESS_KEY_ID or "
+    "AWS_PROFILE), and what they may do",
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str | None
+    """None for AWS itself."""
+    region: str | None
+    certificates: str | None
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """In the order in which AWS's own tools look."""
+        profile = _profile()
+
+        def setting(key: str, *variables: str) -> str | None:
+            values = (*map(os.environ.get, variables), profile.get(key))
+            return next((value.strip() for value in values if value and value.strip()), None)
+
+        url = setting("endpoint_url", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+        if url and not re.fullmatch(_URL, url, re.ASCII | re.IGNORECASE):
+            # It is not repeated, as it may hold a password.
+            raise InputError("the S3 endpoint (AWS_ENDPOINT_URL) is not like https://HOST:PORT")
+        region = setting("region", "AWS_REGION", "AWS_DEFAULT_REGION")
+        return cls(url and url.rstrip("/"), region, setting("ca_bundle", "AWS_CA_BUNDLE"))
+
+    def connect(self, bucket: str) -> Any:
+        if not self.url:  # TEMPORARY
+            raise InputError("a store at s3:// is not supported without AWS_ENDPOINT_URL")
+        scheme, _, host = (self.url or "").rpartition("://")
+        options = {
+            "endpoint_override": host or None,
+            "scheme": scheme.lower() or "https",
+            "region": self.region or ("us-east-1" if host else fs.resolve_s3_region(bucket)),
+            "connect_timeout": _CONNECT_S,
+            "request_timeout": _STALL_S,
+        }
+        try:
+            # A delayed open writes a small file in one request, not three.
+            newer = {"allow_delayed_open": True, "tls_ca_file_path": self.certificates}
+            return fs.S3FileSystem(**options, **newer)
+        except TypeError:  # an older PyArrow
+            return fs.S3FileSystem(**options)
+
+    def explain(self, error: OSError, failed: str) -> FleetbenchError:
+        """Never an OSError, which readers would take for one damaged file and carry on."""
+        text, server = " ".join(str(error).split()), self.url or "AWS"
+        for secret in filter(None, map(os.environ.get, _SECRETS)):
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+        if region := re.search(r"bucket is located in '([\w-]+)'", text):
+            return InputError(f"{failed}: the bucket is in {region[1]}; set AWS_REGION to that")
+        if re.search(r"Bucket '.*' not found", text):
+            text = "NO_SUCH_BUCKET"
+        for code, meaning in _REFUSALS.items():
+            if code in text:
+                return InputError(f"{failed}: {server} {meaning}")
+        if network := re.search(r"curlCode: \d+, ([^;]+)", text):
+            why = network[1][0].lower() + network[1][1:] if network[1][1].islower() else network[1]
+            return RunError(f"{failed}: {server} does not answer ({why})")
+        return RunError(f"{failed}: {server} says: {text.partition('AWS Error ')[2] or text:.200}")
+
+
+def _profile() -> dict[str, str]:
+    path = os.environ.get("AWS_CONFIG_FILE") or "~/.aws/config"
+    name = os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE") or "default"
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(os.path.expanduser(path), encoding="utf-8-sig")  # noqa: PTH111 (never raises)
+    except (configparser.Error, UnicodeError):
+        # The parser's own message quotes the line, which may hold a key.
+        raise InputError(f"{path} is not a valid AWS configuration file") from None
+    return next((dict(parser[key]) for key in (f"profile {name}", name) if key in parser), {})
