@@ -15,9 +15,6 @@ from fleetbench.schemas.case import Case, Op, Pipe
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
 
-_NEWEST_PORTABLE = "sm_89"  # sm_90's wgmma exists on Hopper alone
-_OTHER_AMD = "other_amd"
-
 
 class Ability(NamedTuple):
     op: Op
@@ -116,7 +113,7 @@ def config_from(table: Mapping[str, Any]) -> Config:
 
 
 def architectures() -> Mapping[str, Architecture]:
-    return {name: entry for name, entry in _entries().items() if name != _OTHER_AMD}
+    return {name: entry for name, entry in _entries().items() if not name.startswith("other")}
 
 
 def named(arch: str) -> Architecture:
@@ -136,20 +133,14 @@ def for_card(arch: str) -> Architecture:
 
 def _for_amd(name: str) -> Architecture:
     table = _entries()
-    entry = next((entry for entry in table.values() if name in entry.relatives), table[_OTHER_AMD])
+    entry = next((entry for entry in table.values() if name in entry.relatives), table["other_amd"])
     return dataclasses.replace(entry, name=name, target=name)
 
 
 def _for_nvidia(name: str) -> Architecture:
     table, number = _entries(), number_of(name)
     if number > 90:
-        # These cards keep mma.sync, but emulate its int4 form, so that rate would mean nothing.
-        base = table[_NEWEST_PORTABLE]
-        configs = {a: config for a, config in base.configs.items() if a.dtype is not DType.INT4}
-        fp64 = {a: config for a, config in table["sm_80"].configs.items() if a.dtype is DType.FP64}
-        if number // 10 == 10:  # data-centre Blackwell has fast fp64, and the shared memory for it
-            base, configs = dataclasses.replace(base, shared_bytes=227 * 1024), configs | fp64
-        return dataclasses.replace(base, configs=configs)
+        return table["other_sm_10x" if number // 10 == 10 else "other_nvidia"]
     older = [entry for key, entry in table.items() if key[:3] == "sm_" and entry.number < number]
     if not older:
         raise UnsupportedError(f"{name} is older than the oldest architecture with kernels, sm_70")
@@ -161,15 +152,16 @@ def _entries() -> Mapping[str, Architecture]:
     document = tomllib.loads((resources.files(__package__) / "architectures.toml").read_text())
     named = {name: config_from(table) for name, table in document["configs"].items()}
     table = {}
-    for name, own in document["architectures"].items():
+    for key, own in document["architectures"].items():
         entry = document["architectures"].get(own.get("like"), {}) | own
+        name = entry.get("source", key)
         cells = {
             Ability(Op.GEMM, DType(dtype), pipe): cell
             for pipe in Pipe
             for dtype, cell in entry.get(pipe, {}).items()
         }
         cells[Ability(Op.ADAM, DType.FP32, Pipe.VECTOR)] = entry["adam"]
-        table[name] = Architecture(
+        table[key] = Architecture(
             name,
             entry.get("target", name),
             entry["shared_kib"] * 1024,

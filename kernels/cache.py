@@ -7,19 +7,14 @@ saves time, so a folder that cannot be written is no error.
 
 import contextlib
 import hashlib
-import os
 import uuid
 from collections.abc import Callable
-from pathlib import Path
+
+from fleetbench.schemas.folders import cache_folder
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
-
-def directory() -> Path:
-    if chosen := os.environ.get("FLEETBENCH_CACHE"):
-        return Path(chosen).absolute()
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises for a user with none)
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache") / "fleetbench"
+directory = cache_folder
 
 
 def fetch(name: str, key: str, make: Callable[[], bytes]) -> bytes:

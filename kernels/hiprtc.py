@@ -72,7 +72,10 @@ def _about(rocm_path: str | None) -> tuple[str, list[str]]:
     except RunError as error:
         if isinstance(error.__cause__, ImportError):
             raise RunError("ROCm's bindings are not installed; install fleetbench[rocm]") from None
-        cause = describe(error.__cause__ or error).replace("; ", ", ")[:160]
+        cause = describe(error.__cause__ or error)
+        if loader := re.search(r"dlopen .*: b'(.*)'", cause):  # the bindings wrap it in reprs
+            cause = loader[1]
+        cause = cause.replace("; ", ", ")[:160]
         raise RunError(
             f"hipRTC cannot be loaded from {rocm_path or '/opt/rocm'} ({cause}); "
             "install ROCm, or set ROCM_PATH to where it is"
@@ -129,4 +132,4 @@ def _ending(child: subprocess.CompletedProcess[bytes]) -> str:
     how = f"({signal.strsignal(-code) if code < 0 else f'exit code {code}'})"
     lines = child.stderr.decode(errors="replace").strip().splitlines()
     telling = [line for line in lines if "error" in line.lower()] or lines[-1:]
-    return f"{how}: {telling[0].strip()[:200]}" if telling else how
+    return f"{how}: {telling[0].strip()[-200:]}" if telling else how

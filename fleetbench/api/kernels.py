@@ -12,10 +12,13 @@ from fleetbench.agent.inventory import this_machine
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
 from fleetbench.api.fleet import Names, as_names
-from fleetbench.kernels import architectures, nvrtc
+from fleetbench.kernels import architectures, hiprtc
+from fleetbench.kernels.architectures import Gap
+from fleetbench.kernels.binary import Binary
+from fleetbench.kernels.compilers import compiler_for
 from fleetbench.kernels.kernel import Kernel, choose, shipped
 from fleetbench.kernels.tuning import format_tuning, read_tuning
-from fleetbench.schemas.case import Case, Impl, Op
+from fleetbench.schemas.case import Case, Impl, Op, Pipe
 from fleetbench.schemas.catalogue import Catalogue
 from fleetbench.schemas.errors import InputError, RunError, UnsupportedError
 from fleetbench.schemas.plan import Target
@@ -23,39 +26,49 @@ from fleetbench.schemas.suite import cases
 from fleetbench.schemas.text import parse_duration
 
 Location = str | os.PathLike[str]
+Say = Callable[[str], object]
 
 
-def list_kernels(arch: Names = None) -> list[dict[str, Any]]:
-    """The kernels of the given architectures, or of all. Needs no GPU and no compiler."""
+def list_kernels(arch: Names = None, *, say: Say = lambda line: None) -> list[dict[str, Any]]:
+    """The kernels of the given architectures, or of all. Needs no GPU and no compiler.
+
+    `say` is told what the given architectures' hardware has, for which there is no kernel.
+    """
+    names = _architectures(arch)
+    for name in names:
+        if gaps := _gaps(name):
+            say(f"{name} has no kernel of ours for {gaps}; try --impl vendor")
     return [
         _describe(kernel) | {"config": str(kernel.config)}
-        for name in _architectures(arch) or architectures.architectures()
+        for name in names or architectures.architectures()
         for kernel in shipped(name)
     ]
 
 
-def build_kernels(arch: Names = None, *, out: Location | None = None) -> list[dict[str, Any]]:
+def build_kernels(
+    arch: Names = None, *, out: Location | None = None, say: Say = lambda line: None
+) -> list[dict[str, Any]]:
     """Compiles those kernels into the cache, and copies the binaries to `out`. Needs no GPU.
 
-    With no `arch`, it builds every architecture that the installed compiler can target.
+    With no `arch`, it builds every architecture that an installed compiler can target, and `say`
+    is told of the others.
     """
-    names = _architectures(arch) or list(filter(nvrtc.can_target, architectures.architectures()))
+    names = _architectures(arch)
     for name in names:
-        nvrtc.check_target(name)
+        compiler_for(name).check_target(name)
     if out:
         _make_folder(Path(out))
-    kernels = [kernel for name in names for kernel in shipped(name)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        binaries = list(pool.map(nvrtc.build, [kernel.program for kernel in kernels]))
-    rows = []
-    for kernel, binary in zip(kernels, binaries, strict=True):
-        row = _describe(kernel)
-        row |= {"registers": binary.registers, "spilled_bytes": binary.spilled_bytes}
+    kernels = [kernel for name in names or _buildable(say) for kernel in shipped(name)]
+
+    def build(kernel: Kernel) -> dict[str, Any]:
+        binary = compiler_for(kernel.card_arch).build(kernel.program)
         if out:
-            stem = "-".join(row[key] for key in ("arch", "op", "dtype", "pipe")).replace(":", "-")
-            _write(Path(out) / f"{stem}.cubin", binary.code)
-        rows.append(row)
-    return rows
+            _export(kernel, binary, Path(out))
+        report = {"registers": binary.registers, "spilled_bytes": binary.spilled_bytes}
+        return _describe(kernel) | report
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(build, kernels))
 
 
 def tune_kernels(
@@ -65,7 +78,7 @@ def tune_kernels(
     arch: str | None = None,
     gpu: str | None = None,
     budget: str | float = "2m",
-    say: Callable[[str], object] = lambda line: None,
+    say: Say = lambda line: None,
     **options: object,
 ) -> list[dict[str, Any]]:
     """Tunes each case's kernel on one GPU of this machine, for about `budget` each.
@@ -102,8 +115,38 @@ def tune_kernels(
 
 
 def _architectures(given: Names) -> list[str]:
-    names = as_names(given)
-    return list(dict.fromkeys(f"sm_{architectures.number_of(n.strip().lower())}" for n in names))
+    return list(dict.fromkeys(map(architectures.canonical, as_names(given))))
+
+
+def _gaps(arch: str) -> str:
+    """Such as "fp16, int8 on the matrix pipe or fp64 on the vector pipe"."""
+    gaps = [a for a, gap in architectures.for_card(arch).gaps.items() if gap is not Gap.FNUZ]
+    types = {pipe: ", ".join(a.dtype for a in gaps if a.pipe is pipe) for pipe in Pipe}
+    return " or ".join(f"{names} on the {pipe} pipe" for pipe, names in types.items() if names)
+
+
+def _buildable(say: Say) -> list[str]:
+    names: list[str] = []
+    skipped: dict[str, list[str]] = {}
+    for name in architectures.architectures():
+        try:
+            compiler_for(name).check_target(name)
+            names.append(name)
+        except RunError as error:
+            skipped.setdefault(str(error), []).append(name)
+    if not names:
+        raise RunError(f"no kernel can be built. {'. '.join(skipped)}")
+    for reason, others in skipped.items():
+        say(f"Skipping {', '.join(others)}: {reason}")
+    return names
+
+
+def _export(kernel: Kernel, binary: Binary, folder: Path) -> None:
+    arch, case = kernel.card_arch, kernel.case
+    stem = f"{arch}-{case.op}-{case.types.replace(':', '-')}-{case.pipe}"
+    _write(folder / f"{stem}{compiler_for(arch).SUFFIX}", binary.code)
+    if architectures.is_amd(arch):  # NVIDIA's disassembler does not come with its compiler
+        _write(folder / f"{stem}.s", hiprtc.disassemble(kernel.program).encode())
 
 
 def _describe(kernel: Kernel) -> dict[str, Any]:
@@ -130,7 +173,7 @@ def _first_gpu(wanted: Sequence[Case], gpu: str | None) -> Target:
     return target
 
 
-def _kernels_of(target: Target, say: Callable[[str], object]) -> list[Kernel]:
+def _kernels_of(target: Target, say: Say) -> list[Kernel]:
     kernels: dict[object, Kernel] = {}
     for case in target.cases:
         try:

@@ -11,13 +11,15 @@ from fleetbench.cli.output import print_rows, say
 
 app = typer.Typer(help="List, build and tune kernels.", no_args_is_help=True, rich_markup_mode=None)
 
-ArchOption = Annotated[Texts, option("--arch", "ARCH", "Such as sm_89. Repeatable. Default: all.")]
+ArchOption = Annotated[
+    Texts, option("--arch", "ARCH", "Such as sm_89 or gfx1201. Repeatable. Default: all.")
+]
 
 
 @app.command("list")
 def list_(arch: ArchOption = None, format: FormatOption = Format.TABLE) -> None:
     """Show what each architecture can run. Needs no GPU."""
-    rows = fleetbench.list_kernels(arch)
+    rows = fleetbench.list_kernels(arch, say=say)
     # Configurations are too long for a table; the other formats have them.
     print_rows(rows, format, [c for c in rows[0] if c != "config" or format is not Format.TABLE])
 
@@ -30,9 +32,9 @@ def build(
 ) -> None:
     """Compile kernels into the cache, and show their resources. Needs no GPU.
 
-    A kernel takes about a second of one core.
+    A kernel takes a second or two of one core.
     """
-    print_rows(fleetbench.build_kernels(arch, out=out), format)
+    print_rows(fleetbench.build_kernels(arch, out=out, say=say), format)
 
 
 @app.command()

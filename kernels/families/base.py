@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from fleetbench.kernels.launch import Launch, Struct
 from fleetbench.kernels.operands import Scalars, ceil_div, operands_of
-from fleetbench.schemas.case import Case, Layout
+from fleetbench.schemas.case import Case, Layout, Pipe
 from fleetbench.schemas.dtypes import DType
 
 Addresses = Mapping[str, int]
@@ -70,7 +70,7 @@ class Gemm(Config):
         """The rows, columns and depth of which a shape must be multiples to have no edges."""
 
     def lacks(self, case: Case) -> str | None:
-        if case.layout is not Layout.TN and case.dtype.bits != 16:
+        if case.pipe is not Pipe.VECTOR and case.layout is not Layout.TN and case.dtype.bits != 16:
             return f"the matrix pipe takes {case.dtype} in layout tn only"
         return None
 

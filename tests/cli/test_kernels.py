@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from fleetbench.kernels.tuning import read_tuning
+from tests.tools import need
 
 
 def test_list_shows_fp8_on_ada_and_not_on_ampere_within_100_columns(cli):
@@ -16,6 +17,33 @@ def test_list_says_that_a_newer_card_has_no_native_matrix_kernel(cli):
     assert {row["native"] for row in rows if row["pipe"] == "matrix"} == {False}
 
 
+def test_list_shows_fp8_on_navi4_and_says_what_another_amd_card_is_left_without(cli):
+    reply = cli("kernels list --arch gfx1201 --arch gfx942:sramecc+:xnack- --format json")
+    assert {row["arch"] for row in reply.rows} == {"gfx1201", "gfx942"}
+    assert {row["arch"] for row in reply.rows if row["dtype"] == "fp8_e4m3"} == {"gfx1201"}
+    assert "gfx942 has no kernel of ours for fp64, fp32, tf32, fp16, bf16, int8 on" in reply.err
+
+
+@pytest.mark.slow
+def test_build_writes_a_code_object_and_its_disassembly_for_each_amd_kernel(cli):
+    need("hip")
+    rows = cli("kernels build --arch gfx942 --out built --format json").rows
+    assert len(list(Path("built").glob("*.hsaco"))) == len(rows) == 3
+    assert "v_fma" in Path("built/gfx942-gemm-fp64-vector.s").read_text()
+
+
+def test_build_without_rocm_names_the_cure(cli, monkeypatch, tmp_path):
+    need("hip")
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
+    reply = cli("kernels build --arch gfx942")
+    if reply.exit_code == 0:
+        pytest.skip("the system's loader finds ROCm without ROCM_PATH")
+    (line,) = reply.err.splitlines()
+    assert (reply.exit_code, "install ROCm, or set ROCM_PATH" in line) == (3, True)
+
+
+@pytest.mark.slow
 def test_build_writes_a_binary_for_each_kernel(cli):
     rows = cli("kernels build --arch sm_75 --out cubins --format json").rows
     binaries = [path.read_bytes() for path in Path("cubins").iterdir()]
@@ -33,6 +61,13 @@ def test_tune_writes_a_file_that_a_run_takes_and_keeps_its_other_entries(cli, st
         ("sm_80", "int8"),
     ]
     assert cli("run --dtype bf16 --shape 32x32x32 --tuning tuning.toml").exit_code == 0
+
+
+def test_tune_searches_the_wmma_kernel_on_navi4(cli, stand_in):
+    stand_in("Navi4")
+    reply = cli("kernels tune --dtype fp8_e4m3 --shape 32x32x32 --budget 0.2s --format json")
+    ((key, config),) = read_tuning(Path("tuning.toml")).items()
+    assert (reply.exit_code, key[:2], config.family) == (0, ("gfx1201", "fp8_e4m3"), "gemm_wmma")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import re
 import struct
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 import pytest
@@ -13,12 +12,12 @@ import pytest
 from fleetbench.agent.backends.cuda import driver
 from fleetbench.kernels import architectures, cache, nvrtc
 from fleetbench.kernels.families import audit_launch
-from fleetbench.kernels.kernel import Kernel, Program, choose, shipped
+from fleetbench.kernels.kernel import Program, choose, shipped
 from fleetbench.kernels.launch import Struct
-from fleetbench.kernels.operands import Scalars, operands_of
 from fleetbench.schemas.case import Layout, Op, Pipe, Shape
 from fleetbench.schemas.errors import RunError
 from tests.cases import adam, gemm
+from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled
 
 # The most that one block may have, from the CUDA programming guide's table of capabilities.
 SHARED_KIB = {
@@ -72,15 +71,14 @@ def kernels_of(arch):
 
 KERNELS = [kernel for arch in SHARED_KIB for kernel in kernels_of(arch)]
 GEMMS = [k for k in KERNELS if k.case.op is Op.GEMM and k.card_arch != "sm_70"]
-
-
-def kernel_id(kernel):
-    return f"{kernel.card_arch}-{kernel.case.id}"
-
-
-def launch_of(kernel):
-    addresses = dict.fromkeys(operands_of(kernel.case), 0)
-    return kernel.config.launch(kernel.case, addresses, Scalars(), units=132)
+# What `make test` compiles: a kernel of each family, on the cards that most fleets have.
+SAMPLE = {
+    "sm_80-adam-fp32-134217728",
+    "sm_80-gemm-bf16-8192x8192x8192-tn",
+    "sm_89-gemm-fp32-vector-8192x8192x8192-tn",
+    "sm_89-gemm-fp8_e4m3-8192x8192x8192-tn",
+    "sm_90-gemm-bf16-8192x8192x8192-tn",
+}
 
 
 def build(program):
@@ -91,15 +89,7 @@ def build(program):
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled_ahead(request):
-    """Compiles the selected kernels on all cores, into a cache that outlasts the run."""
-    specs = [item.callspec for item in request.session.items if hasattr(item, "callspec")]
-    kernels = [k for spec in specs if isinstance(k := spec.params.get("kernel"), Kernel)]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FLEETBENCH_CACHE", str(request.config.cache.mkdir("kernels")))
-        with ThreadPoolExecutor(8) as pool:
-            for program in {kernel.program for kernel in kernels}:
-                pool.submit(disassembly, program)  # a failure recurs in its own test
-        yield
+    yield from compiled_ahead(request, disassembly)
 
 
 def disassembly(program):
@@ -118,18 +108,16 @@ def disassembly(program):
     return cache.fetch("disassembly", code.hex(), run).decode()
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(KERNELS, SAMPLE), ids=kernel_id)
 def test_a_kernel_fits_in_registers_and_shared_memory(kernel):
     binary, launch = build(kernel.program), launch_of(kernel)
-    static_bytes = sum(map(int, re.findall(r"(\d+) bytes smem", binary.log)))
-    assert launch.shared_bytes + static_bytes <= 1024 * SHARED_KIB[kernel.card_arch]
-    # A newer card runs a configuration made for another, and there a few words may spill.
-    assert binary.spilled_bytes <= (0 if kernel.is_own else 64)
+    assert launch.shared_bytes + binary.shared_bytes <= 1024 * SHARED_KIB[kernel.card_arch]
+    assert binary.spilled_bytes == 0
     assert binary.registers * launch.threads <= 65536
     assert "Potential Performance Loss" not in binary.log  # the assembler serialised wgmma
 
 
-@pytest.mark.parametrize("kernel", GEMMS, ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(GEMMS, SAMPLE), ids=kernel_id)
 def test_a_gemm_holds_the_instructions_meant(kernel):
     code, dtype = disassembly(kernel.program), kernel.case.dtype
     if kernel.case.pipe is Pipe.VECTOR:
@@ -155,7 +143,7 @@ def packed_parameters(launch):
     return list(zip(driver.offsets(launch.arguments), sizes, strict=True))
 
 
-@pytest.mark.parametrize("kernel", list(shipped("sm_90")), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(shipped("sm_90"), SAMPLE), ids=kernel_id)
 def test_arguments_are_packed_where_the_compiled_code_reads_them(kernel):
     assert packed_parameters(launch_of(kernel)) == compiled_parameters(kernel.program)
 

@@ -11,7 +11,7 @@ from fleetbench.kernels.tuning import format_tuning, read_tuning
 from fleetbench.schemas.errors import InputError
 from tests.cases import gemm
 
-KERNELS = [kernel for arch in (*architectures(), "sm_100") for kernel in shipped(arch)]
+KERNELS = [kernel for arch in (*architectures(), "sm_100", "gfx950") for kernel in shipped(arch)]
 L4 = choose(gemm("fp16:fp32", "512x512x512", "matrix"), "sm_89")
 TUNING = {L4.tuning_key: dataclasses.replace(L4.config, stages=3)}
 TEXT = format_tuning(TUNING)
@@ -58,7 +58,7 @@ def test_an_entry_changes_its_own_kernel_and_no_other():
         ("stages = 3", "", "gemm_mma also needs stages"),
         ("stages = 3", 'stages = "3"', "stages must be a whole number"),
         ("warps_m = ", "warps_m = 0 #", "warps_m must be a whole number from 1"),
-        ("fp16:fp32", "fp64", "sm_89 has no fp64 on the matrix pipe"),
+        ("fp16:fp32", "fp64", "sm_89 has no kernel for fp64 on the matrix pipe"),
         ('"sm_89"', '"sm_90"', "sm_90 runs this with gemm_wgmma"),
         ('"sm_89"', '"sm_50"', "kernel 1: sm_50 is older than"),
         ('"sm_89"', '"l4"', "unknown architecture 'l4'"),
@@ -74,3 +74,28 @@ def test_a_mistake_is_named(read, old, new, message):
 def test_two_entries_that_disagree_are_refused(read):
     with pytest.raises(InputError, match="kernel 2: an earlier entry"):
         read(TEXT + TEXT.replace("stages = 3", "stages = 2"))
+
+
+def test_an_amd_entry_serves_a_card_whose_name_has_suffixes(read):
+    case = gemm("fp32", "512x512x512", "vector")
+    default = choose(case, "gfx942")
+    tuned = dataclasses.replace(default.config, tile_k=8)
+    tuning = read(format_tuning({default.tuning_key: tuned}))
+    assert choose(case, "gfx942:sramecc+:xnack-", tuning).config == tuned
+    assert choose(case, "gfx90a", tuning).config == default.config
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("k_bytes = 64", "k_bytes = 128", "gemm_wmma cannot be built for gfx1201"),  # beyond LDS
+        ("waves_n = 4", "waves_n = 2", "gemm_wmma cannot be built for gfx1201"),  # it would spill
+        ("tile_m = 128", "tile_m = 96", "gemm_wmma cannot be built for gfx1201"),
+        ('"gfx1201"', '"gfx1100"', "gfx1100 has no kernel for fp16 on the matrix pipe"),
+        ('"gfx1201"', '"sm_89"', "sm_89 runs this with gemm_mma, not gemm_wmma"),
+    ],
+)
+def test_a_mistake_in_an_amd_entry_is_named(read, old, new, message):
+    kernel = choose(gemm("fp16", "512x512x512"), "gfx1201")
+    with pytest.raises(InputError, match=message):
+        read(format_tuning({kernel.tuning_key: kernel.config}).replace(old, new))

@@ -1,0 +1,25 @@
+"""Which compiler serves an architecture."""
+
+from typing import Protocol
+
+from fleetbench.kernels import hiprtc, nvrtc
+from fleetbench.kernels.architectures import is_amd
+from fleetbench.kernels.binary import Binary
+from fleetbench.kernels.kernel import Program
+
+
+class Compiler(Protocol):
+    """What nvrtc.py and hiprtc.py both offer. Each call raises RunError if it is not installed."""
+
+    SUFFIX: str
+
+    def build(self, program: Program) -> Binary: ...
+    def version(self) -> str: ...
+    def can_target(self, target: str) -> bool: ...
+    def check_target(self, target: str) -> None: ...
+
+
+def compiler_for(arch: str) -> Compiler:
+    if is_amd(arch):
+        return hiprtc
+    return nvrtc

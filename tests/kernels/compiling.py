@@ -1,0 +1,38 @@
+"""What the tests of both compilers share."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fleetbench.kernels.kernel import Kernel
+from fleetbench.kernels.operands import Scalars, operands_of
+
+
+def kernel_id(kernel):
+    return f"{kernel.card_arch}-{kernel.case.id}"
+
+
+def sampled(kernels, sample):
+    """The kernels as parameters, all `slow` but those whose ids are in `sample`."""
+    return [
+        pytest.param(kernel, marks=() if kernel_id(kernel) in sample else pytest.mark.slow)
+        for kernel in kernels
+    ]
+
+
+def launch_of(kernel):
+    addresses = dict.fromkeys(operands_of(kernel.case), 0)
+    return kernel.config.launch(kernel.case, addresses, Scalars(), units=132)
+
+
+def compiled_ahead(request, compile_program):
+    """A fixture's body: compiles a module's chosen kernels into a cache that outlasts the run."""
+    items = [item for item in request.session.items if item.path == request.path]
+    specs = [item.callspec for item in items if hasattr(item, "callspec")]
+    kernels = [k for spec in specs if isinstance(k := spec.params.get("kernel"), Kernel)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLEETBENCH_CACHE", str(request.config.cache.mkdir("kernels")))
+        with ThreadPoolExecutor(4) as pool:
+            for program in {kernel.program for kernel in kernels}:
+                pool.submit(compile_program, program)  # a failure recurs in its own test
+        yield
