@@ -8,12 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetbench.aggregator.importers.loading import Imported
     from fleetbench.aggregator.report import Report
     from fleetbench.api.diagnosis import Diagnosis, doctor
+    from fleetbench.api.importing import import_results
     from fleetbench.api.kernels import build_kernels, list_kernels, tune_kernels
     from fleetbench.api.measuring import Interrupted, run, submit
+    from fleetbench.api.preview import Preview
     from fleetbench.api.progress import Progress
     from fleetbench.api.reading import DamageWarning, coverage, query, runs
+    from fleetbench.api.scheduling import schedule
+    from fleetbench.api.wheels import build_wheels
     from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
     from fleetbench.schemas.suite import cases
 
@@ -22,30 +27,40 @@ __all__ = [
     "DamageWarning",
     "Diagnosis",
     "FleetbenchError",
+    "Imported",
     "InputError",
     "Interrupted",
+    "Preview",
     "Progress",
     "Report",
     "RunError",
     "build_kernels",
+    "build_wheels",
     "cases",
     "coverage",
     "doctor",
+    "import_results",
     "list_kernels",
     "query",
     "run",
     "runs",
+    "schedule",
     "submit",
     "tune_kernels",
 ]
 
 _MODULES = {
+    "aggregator.importers.loading": ("Imported",),
     "aggregator.report": ("Report",),
     "api.diagnosis": ("Diagnosis", "doctor"),
+    "api.importing": ("import_results",),
     "api.kernels": ("build_kernels", "list_kernels", "tune_kernels"),
     "api.measuring": ("Interrupted", "run", "submit"),
+    "api.preview": ("Preview",),
     "api.progress": ("Progress",),
     "api.reading": ("DamageWarning", "coverage", "query", "runs"),
+    "api.scheduling": ("schedule",),
+    "api.wheels": ("build_wheels",),
     "schemas.errors": ("FleetbenchError", "InputError", "RunError"),
     "schemas.suite": ("cases",),
 }

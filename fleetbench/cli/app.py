@@ -10,16 +10,19 @@ from typing import Annotated
 import typer
 
 import fleetbench
-from fleetbench.cli import doctor, kernels, measuring, reading
+from fleetbench.cli import doctor, importing, kernels, measuring, reading, wheels
 from fleetbench.cli.output import say
 from fleetbench.schemas.errors import FleetbenchError, InputError, RunError, describe
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 app.command()(measuring.submit)
 app.command()(measuring.run)
+app.command()(measuring.schedule)
 app.command()(doctor.doctor)
 app.command()(reading.query)
 app.command()(reading.runs)
+app.command("import")(importing.import_)
+app.command()(wheels.wheels)
 app.add_typer(reading.report, name="report")
 app.add_typer(kernels.app, name="kernels")
 

@@ -60,7 +60,7 @@ def test_no_command_shows_the_commands(cli):
                 "--format xml": "'xml' is not one of",
                 "--node @nope": "cannot read --node file nope",
                 "--store ../broken/store": "cannot write to the store",
-                "--store s3://bucket": "s3:// is not supported",
+                "--store gs://bucket": "gs:// is not supported",
             }.items()
         ),
     ],
