@@ -19,7 +19,7 @@ run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
 
 test: setup-dev
-	"$(bin)/python" -m pytest -n $(JOBS) $(ARGS)
+	"$(bin)/python" -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 test-slow: setup-dev
 	"$(bin)/python" -m pytest -m slow $(ARGS)
@@ -45,7 +45,7 @@ test-cuda12: setup
 	"$(VENV)/cuda12/bin/python" -m pip install --quiet --disable-pip-version-check \
 		-c pins/common.txt -c pins/cuda12.txt cuda-bindings nvidia-cuda-nvrtc-cu12 \
 		hypothesis ml_dtypes numpy pytest pytest-timeout
-	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py \
+	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py -m "" \
 		-k "registers and (sm_70 or sm_80 or sm_90)" $(ARGS)
 
 setup:

@@ -17,6 +17,14 @@ settings.load_profile("seeded")
 os.environ.update(tools.environment())
 
 
+# So that a test which names s3:// reaches no server but one that it sets up.
+NO_CLOUD = {
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+    "AWS_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
 # For each marker: the back end, the architectures that serve, and the card in words.
 CARDS = {"gpu": ("cuda", "sm_", "an NVIDIA GPU"), "amd": ("hip", "gfx120", "a Navi4 card")}
 
@@ -52,8 +60,10 @@ def _own_environment(tmp_path_factory):
     ray_folder = tempfile.mkdtemp(prefix="fb", dir="/tmp")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("FLEETBENCH_", "RAY_", "STANDIN_")):
+            if name.startswith(("AWS_", "FLEETBENCH_", "RAY_", "STANDIN_")):
                 patch.delenv(name)
+        for name, value in NO_CLOUD.items():
+            patch.setenv(name, value)
         patch.setenv("RAY_TMPDIR", ray_folder)
         patch.setenv("FLEETBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FLEETBENCH_STORE", str(tmp_path_factory.mktemp("store")))
@@ -64,6 +74,15 @@ def _own_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_store(_own_environment, tmp_path, monkeypatch):
     monkeypatch.setenv("FLEETBENCH_STORE", str(tmp_path / "default-store"))
+
+
+@pytest.fixture
+def navi4(monkeypatch, tmp_path):
+    """Gives this machine one emulated gfx1201, and returns the HIP back end."""
+    tools.need("hip")
+    from tests.emulator import driver
+
+    return driver.plug(monkeypatch, tmp_path / "amdgpu")
 
 
 @pytest.fixture

@@ -1,0 +1,16 @@
+import contextlib
+
+import pytest
+
+
+@pytest.fixture
+def card(navi4):
+    (device,) = navi4.discover()
+    assert not device.fault
+    return device
+
+
+@pytest.fixture
+def session(navi4, card):
+    with contextlib.closing(navi4.open(card)) as opened:
+        yield opened

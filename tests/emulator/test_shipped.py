@@ -1,0 +1,152 @@
+"""The compiled code of every shipped HIP kernel, through the real back end and runner.
+
+Compiling is most of the cost, so `make test` runs one kernel of each source and leaves the rest to
+`make test-slow`.
+"""
+
+import dataclasses
+import random
+from importlib import resources
+
+import numpy as np
+import pytest
+
+from fleetbench.agent.measure.runner import run_case
+from fleetbench.kernels.architectures import for_card
+from fleetbench.kernels.kernel import choose, shipped
+from fleetbench.schemas.case import Layout, Op, Shape
+from fleetbench.schemas.result import Status
+from tests.cases import adam, case_id, gemm
+from tests.emulator.oracle import check_adam, check_gemm
+
+ARCH = "gfx1201"
+GEMMS = [kernel.case for kernel in shipped(ARCH) if kernel.case.op is Op.GEMM]
+DEFAULT_OUTPUTS = [case for case in GEMMS if case.out_dtype is case.dtype.outputs[0]]
+QUICK = {"fp8_e4m3", "fp32"}
+
+
+def whole(case, tuning=None):
+    """Two tiles each way, and three slices deep, so that both of LDS's buffers are used again."""
+    rows, columns, depth = choose(case, ARCH, tuning).config._whole(case.dtype)
+    return dataclasses.replace(case, shape=Shape(2 * columns, 2 * rows, 3 * depth))
+
+
+def ragged(case, tuning=None, **changes):
+    """Odd extents, of which the last tile or slice holds a random part."""
+    case = dataclasses.replace(whole(case, tuning), **changes)
+    rng = random.Random(case.id)
+    shape = Shape(*(size - (rng.randrange(size // 3) | 1) for size in case.size))
+    alpha, beta = (3, -2) if case.dtype.is_integer else (0.75, -1.5)
+    return dataclasses.replace(case, shape=shape, batch=2, alpha=alpha, beta=beta)
+
+
+def sampled(cases):
+    is_quick = {case: case.dtype in QUICK and case.out_dtype.bits != 16 for case in cases}
+    return [pytest.param(case, marks=[] if is_quick[case] else pytest.mark.slow) for case in cases]
+
+
+def run(session, card, case):
+    outcome = run_case(session, card, case, {})
+    assert outcome.status is Status.OK, outcome.reason
+    assert outcome.code.kernel_id == choose(case, ARCH).id
+    return outcome
+
+
+def test_every_source_is_among_those_run_here():
+    sources = resources.files("fleetbench.kernels").joinpath("hip").iterdir()
+    names = {path.name.removesuffix(".hip") for path in sources if path.name.endswith(".hip")}
+    assert names == {choose(case, ARCH).program.name for case in GEMMS} | {"adam", "audit"}
+    assert for_card("gfx1200").configs == for_card(ARCH).configs
+
+
+@pytest.mark.parametrize("case", sampled([ragged(case) for case in GEMMS]), ids=case_id)
+def test_a_ragged_batch_with_alpha_and_beta_matches_float64(session, card, case):
+    check_gemm(session, case)
+    run(session, card, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [whole(case) for case in GEMMS], ids=case_id)
+def test_whole_tiles_match_float64(session, card, case):
+    assert dict(choose(case, ARCH).program.defines)["RAGGED"] == 0
+    check_gemm(session, case)
+    run(session, card, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case",
+    [
+        ragged(case, layout=layout)
+        for case in DEFAULT_OUTPUTS
+        for layout in (Layout.NN, Layout.NT, Layout.TT)
+        if case.dtype.bits >= 16
+    ]
+    + [
+        dataclasses.replace(whole(case), layout=Layout.NT, batch=2, beta=1.0)
+        for case in DEFAULT_OUTPUTS
+        if case.dtype.bits >= 16
+    ],
+    ids=case_id,
+)
+def test_every_layout_matches_float64(session, case):
+    check_gemm(session, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [ragged(case) for case in DEFAULT_OUTPUTS], ids=case_id)
+def test_extents_around_a_chunk_and_a_fragment_match_float64(session, case):
+    for shape in (1, 1, 1), (7, 17, 2), (8, 16, 9), (9, 15, 31), (17, 3, 33), (33, 1, 130):
+        check_gemm(session, dataclasses.replace(case, shape=Shape(*shape)))
+
+
+@pytest.mark.slow
+def test_bands_of_tiles_cover_the_output(session):
+    """More than one band, the last of them short and walked backwards."""
+    case = ragged(gemm("int8", "1x1x1"))
+    config = choose(case, ARCH).config
+    shape = Shape(2 * config.tile_n + 1, (config.group + 2) * config.tile_m + 1, 5)
+    check_gemm(session, dataclasses.replace(case, shape=shape, batch=1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["fp16", "int4", "fp32", "fp64"])
+def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
+    default = choose(next(case for case in GEMMS if case.dtype == dtype), ARCH)
+    case, most_bytes = default.case, 2**16
+    configs = [
+        config
+        for config in default.config.neighbours()
+        if config.is_valid(case.dtype) and config.shared_bytes(case.dtype) <= most_bytes
+    ]
+    layouts = [Layout.TN] * 3 if case.dtype.bits < 16 else [Layout.TN, Layout.NT, Layout.NN]
+    for config, layout in zip(random.Random(dtype).sample(configs, 3), layouts, strict=True):
+        tuning = {default.tuning_key: config}
+        check_gemm(session, ragged(case, tuning, layout=layout), tuning)
+
+
+@pytest.mark.parametrize("elements", [1, 2**14, 10_007])
+def test_adam_matches_float64(session, card, elements):
+    check_adam(session, adam(elements))
+    run(session, card, adam(elements))
+
+
+def test_the_audit_counts_differing_chunks_and_poisons_the_output(session):
+    verified = np.random.default_rng(0).integers(0, 256, (700, 16), np.uint8)
+    output, count = verified.copy(), np.zeros(8, np.uint8)
+    for chunk, byte in (0, 0), (1, 7), (1, 8), (31, 4), (32, 15), (699, 11):
+        output[chunk, byte] ^= 1
+    at = [session.allocate(array.nbytes) for array in (output, verified, count)]
+    for address, array in zip(at, (output, verified, count), strict=True):
+        session.upload(address, array)
+    session.bind_audit(*at, output.nbytes, 0xA5)()
+    session.download(at[0], output)
+    session.download(at[2], count)
+    assert count.view(np.uint64) == 5
+    assert (output == 0xA5).all()
+
+
+@pytest.mark.slow
+def test_a_burn_is_audited_on_the_card(session, card):
+    case = dataclasses.replace(ragged(gemm("fp8_e4m3:fp32", "1x1x1")), burn_s=1.0)
+    assert run(session, card, case).rates.iterations > 1

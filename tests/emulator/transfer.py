@@ -1,0 +1,113 @@
+"""Loads and stores: scalar, global and LDS."""
+
+from functools import partial
+
+import numpy as np
+
+from tests.emulator.counters import GLOBAL_LOADS, LDS, SCALAR_LOADS
+from tests.emulator.decoding import Meaning
+from tests.emulator.waves import I64, U16, U32, U64
+
+OPCODES: dict[str, Meaning] = {}
+_OFFSET = frozenset({"offset"})
+_GLOBAL = _OFFSET | {"scope"}  # which caches an access goes through; there are none here
+_PAIR = frozenset({"offset0", "offset1"})
+
+
+def _scalar_load(waves, target, base, offset):
+    addresses = waves.read(base, U64) + np.uint64(offset.number % 2**64)
+    span, index = waves.memory.locate(addresses[waves.active], U32, target.count)
+    _deliver(waves, SCALAR_LOADS, target, span[index], waves.active)
+
+
+def _global_load(unit, waves, target, address, base, offset=0, scope=None):
+    span, index = _locate(waves, address, base, offset, unit, target.count)
+    _deliver(waves, GLOBAL_LOADS, target, span[index], waves.lanes)
+
+
+def _global_store(unit, shift, waves, address, source, base, offset=0, scope=None):
+    span, index = _locate(waves, address, base, offset, unit, source.count)
+    span[index] = (waves.words(source)[:, waves.lanes] >> shift).astype(unit)
+
+
+def _global_add(waves, address, source, base, offset=0, scope=None):
+    span, index = _locate(waves, address, base, offset, U64, 1)
+    np.add.at(span, index[0], waves.read(source, U64)[waves.lanes])
+
+
+def _locate(waves, address, base, offset, unit, count):
+    """An address is a pair of VGPRs, or a pair of SGPRs and one VGPR, plus a signed offset."""
+    start = waves.read(base, U64) + waves.read(address, U32) if base else waves.read(address, U64)
+    if not waves.lanes.any():
+        return np.empty(0, unit), np.empty((count, 0), np.intp)
+    return waves.memory.locate(start.view(I64)[waves.lanes] + offset, unit, count)
+
+
+def _lds_load(waves, target, address, offset=0):
+    values = waves.lds.load(waves, waves.read(address, U32) + offset, target.count)
+    _deliver(waves, LDS, target, values, waves.lanes)
+
+
+def _lds_store(waves, address, source, offset=0):
+    waves.lds.store(waves, waves.read(address, U32) + offset, waves.words(source)[:, waves.lanes])
+    waves.counters.issue(LDS, waves.active)
+
+
+def _lds_load_pair(stride, waves, target, address, offset0=0, offset1=0):
+    """Two accesses, at offsets that count in elements, or in 64s of them."""
+    count, start = target.count // 2, waves.read(address, U32)
+    parts = [
+        waves.lds.load(waves, start + 4 * count * stride * at, count) for at in (offset0, offset1)
+    ]
+    _deliver(waves, LDS, target, np.concatenate(parts), waves.lanes)
+
+
+def _lds_store_pair(stride, waves, address, first, second, offset0=0, offset1=0):
+    for source, at in (first, offset0), (second, offset1):
+        start = waves.read(address, U32) + 4 * source.count * stride * at
+        waves.lds.store(waves, start, waves.words(source)[:, waves.lanes])
+    waves.counters.issue(LDS, waves.active)
+
+
+def _deliver(waves, counter, target, values, where):
+    words = np.zeros((target.count, *where.shape), U32)
+    words[:, where] = values
+    waves.put(target, words)
+    waves.counters.issue(counter, waves.active, target)
+
+
+def _invalidate(waves, scope):
+    waves.counters.issue(GLOBAL_LOADS, waves.active)  # the hardware counts it as a load
+
+
+def _wait(counter, shift, waves, left):
+    waves.counters.wait(counter, waves.active, left.number >> shift & 0x3F)
+
+
+def _wait_for_loads_and_lds(waves, left):
+    _wait(GLOBAL_LOADS, 8, waves, left)
+    _wait(LDS, 0, waves, left)
+
+
+for _bits in 32, 64, 96, 128, 256, 512:
+    OPCODES[f"s_load_b{_bits}"] = Meaning(_scalar_load)
+for _bits in 32, 64, 96, 128:
+    OPCODES[f"global_load_b{_bits}"] = Meaning(partial(_global_load, U32), _GLOBAL)
+    OPCODES[f"global_store_b{_bits}"] = Meaning(partial(_global_store, U32, 0), _GLOBAL)
+    OPCODES[f"ds_load_b{_bits}"] = Meaning(_lds_load, _OFFSET)
+    OPCODES[f"ds_store_b{_bits}"] = Meaning(_lds_store, _OFFSET)
+for _bits in 32, 64:
+    for _form, _stride in ("2addr", 1), ("2addr_stride64", 64):
+        OPCODES[f"ds_load_{_form}_b{_bits}"] = Meaning(partial(_lds_load_pair, _stride), _PAIR)
+        OPCODES[f"ds_store_{_form}_b{_bits}"] = Meaning(partial(_lds_store_pair, _stride), _PAIR)
+for _counter in GLOBAL_LOADS, LDS, SCALAR_LOADS:
+    OPCODES[f"s_wait_{_counter}"] = Meaning(partial(_wait, _counter, 0))
+OPCODES |= {
+    "global_load_u16": Meaning(partial(_global_load, U16), _GLOBAL),
+    "global_store_b16": Meaning(partial(_global_store, U16, 0), _GLOBAL),
+    "global_store_d16_hi_b16": Meaning(partial(_global_store, U16, 16), _GLOBAL),
+    "global_atomic_add_u64": Meaning(_global_add, _GLOBAL),
+    "global_inv": Meaning(_invalidate, frozenset({"scope"})),
+    "s_wait_loadcnt_dscnt": Meaning(_wait_for_loads_and_lds),
+    "s_wait_storecnt_dscnt": Meaning(partial(_wait, LDS, 0)),
+}
