@@ -67,11 +67,13 @@ class Architecture:
     def why_not(self, ability: Ability, card: str) -> str:
         """The reason for an ability that has no configuration."""
         what = f"{ability.dtype} on the {ability.pipe} pipe"
+        # A library uses the matrix pipe where it can, so it is no stand-in for a vector kernel.
+        hint = "; try --impl vendor" if ability.pipe is Pipe.MATRIX else ""
         match self.gaps.get(ability):
             case Gap.NO_KERNEL:
-                return f"{card} has {what}, but fleetbench has no kernel for it; try --impl vendor"
+                return f"{card} has {what}, but fleetbench has no kernel for it{hint}"
             case Gap.UNKNOWN:
-                return f"fleetbench has no kernel for {what} of {card}; try --impl vendor"
+                return f"fleetbench has no kernel for {what} of {card}{hint}"
             case Gap.FNUZ:
                 return f"no {what} for {card}, whose fp8 has the FNUZ encoding and not OCP's"
         return f"no {what} for {card}"

@@ -32,12 +32,12 @@ Say = Callable[[str], object]
 def list_kernels(arch: Names = None, *, say: Say = lambda line: None) -> list[dict[str, Any]]:
     """The kernels of the given architectures, or of all. Needs no GPU and no compiler.
 
-    `say` is told what the given architectures' hardware has, for which there is no kernel.
+    `say` is told which types the given architectures leave to the vendor's library.
     """
     names = _architectures(arch)
     for name in names:
-        if gaps := _gaps(name):
-            say(f"{name} has no kernel of ours for {gaps}; try --impl vendor")
+        if gaps := ", ".join(_matrix_gaps(name)):
+            say(f"{name} has no matrix kernel of ours for {gaps}; try --impl vendor")
     return [
         _describe(kernel) | {"config": str(kernel.config)}
         for name in names or architectures.architectures()
@@ -118,11 +118,9 @@ def _architectures(given: Names) -> list[str]:
     return list(dict.fromkeys(map(architectures.canonical, as_names(given))))
 
 
-def _gaps(arch: str) -> str:
-    """Such as "fp16, int8 on the matrix pipe or fp64 on the vector pipe"."""
-    gaps = [a for a, gap in architectures.for_card(arch).gaps.items() if gap is not Gap.FNUZ]
-    types = {pipe: ", ".join(a.dtype for a in gaps if a.pipe is pipe) for pipe in Pipe}
-    return " or ".join(f"{names} on the {pipe} pipe" for pipe, names in types.items() if names)
+def _matrix_gaps(arch: str) -> list[str]:
+    gaps = architectures.for_card(arch).gaps.items()
+    return [a.dtype for a, gap in gaps if a.pipe is Pipe.MATRIX and gap is not Gap.FNUZ]
 
 
 def _buildable(say: Say) -> list[str]:

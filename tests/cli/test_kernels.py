@@ -21,7 +21,9 @@ def test_list_shows_fp8_on_navi4_and_says_what_another_amd_card_is_left_without(
     reply = cli("kernels list --arch gfx1201 --arch gfx942:sramecc+:xnack- --format json")
     assert {row["arch"] for row in reply.rows} == {"gfx1201", "gfx942"}
     assert {row["arch"] for row in reply.rows if row["dtype"] == "fp8_e4m3"} == {"gfx1201"}
-    assert "gfx942 has no kernel of ours for fp64, fp32, tf32, fp16, bf16, int8 on" in reply.err
+    assert (
+        "gfx942 has no matrix kernel of ours for fp64, fp32, tf32, fp16, bf16, int8;" in reply.err
+    )
 
 
 @pytest.mark.slow
