@@ -1,0 +1,32 @@
+# The nightly run. RayCronJob needs KubeRay 1.6 or later, with the feature gate RayCronJob on.
+# It has no concurrency policy; `submit` itself refuses to overlap another run.
+apiVersion: ray.io/v1
+kind: RayCronJob
+metadata:
+  name: fleetbench-nightly
+spec:
+  schedule: "0 2 * * *"
+  timeZone: Etc/UTC
+  jobTemplate:
+    clusterSelector:
+      ray.io/cluster: fleetbench
+    # The head's pod may sit on a GPU machine, whose cards it sees on the bus and cannot use.
+    entrypoint: >-
+      fleetbench submit --all-nodes --exclude head --deadline 2h --tag nightly
+      --prometheus /metrics/fleetbench.prom
+    activeDeadlineSeconds: 7800
+    submitterConfig:
+      backoffLimit: 0
+    submitterPodTemplate:
+      spec:
+        restartPolicy: Never
+        containers:
+          - name: ray-job-submitter
+            image: fleetbench:cuda
+            env:
+              - {name: RAY_AUTH_MODE, value: token}
+              - name: RAY_AUTH_TOKEN
+                valueFrom:
+                  secretKeyRef: {name: fleetbench-ray, key: auth_token}
+            resources:
+              limits: {cpu: "1", memory: 1Gi}

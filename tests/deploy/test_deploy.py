@@ -1,0 +1,167 @@
+"""Each file of deploy/ passes its own checker, and agrees with the product."""
+
+import gzip
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import typer
+import yaml
+
+from fleetbench.cli.app import app
+from tests.tools import need
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+CRDS = Path(os.environ.get("KUBERAY_CRDS") or ROOT.parent / "shared" / "data" / "kuberay")
+DOCKERFILES = sorted(DEPLOY.glob("docker/*.Dockerfile"))
+MANIFESTS = sorted(DEPLOY.glob("kuberay/*.yaml"))
+SERVICES = sorted(DEPLOY.glob("systemd/*.service"))
+SLURM, ALERTS = DEPLOY / "slurm" / "fleetbench.sbatch", DEPLOY / "prometheus" / "alerts.yml"
+CLUSTER, NIGHTLY = (yaml.safe_load(path.read_text())["spec"] for path in MANIFESTS)
+
+
+def check(tool, *arguments):
+    done = subprocess.run([need(tool), *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def code(path):
+    """Without comments, and with continued lines joined."""
+    return re.sub(r"(?m)(^|\s)#.*", "", path.read_text()).replace("\\\n", " ")
+
+
+def commands(program):
+    """Each call of `program` in the files, as its arguments."""
+    texts = [code(path) for path in (*DOCKERFILES, *SERVICES, SLURM, ALERTS)]
+    texts.append(NIGHTLY["jobTemplate"]["entrypoint"])
+    start = rf"(?m)(?:^|&& |`|exec |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
+    for text in texts:
+        text = re.sub(r'CMD \["(\w+)", "(\w+)"\]', r"CMD \1 \2", text)
+        text = re.sub(r"{{.*?}}", "ID", text).replace('"$@"', "").replace("$port", "1")
+        yield from map(shlex.split, re.findall(start, text))
+
+
+def parse(command, arguments):
+    while hasattr(command, "commands"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    command.make_context(command.name, list(arguments))
+
+
+def test_every_fleetbench_command_parses():
+    found, program = list(commands("fleetbench")), typer.main.get_command(app)
+    assert [arguments[0] for arguments in found].count("submit") == 3
+    assert {arguments[0] for arguments in found} == {"submit", "wheels", "doctor", "report", "runs"}
+    for arguments in found:
+        parse(program, arguments)
+    with pytest.raises(Exception, match="--dead-line"):
+        parse(program, ["submit", "--dead-line", "2h"])
+
+
+@pytest.mark.slow
+def test_every_ray_command_parses():
+    from ray.scripts.scripts import cli
+
+    found = list(commands("ray"))
+    assert len(found) == 4
+    for group in (CLUSTER["headGroupSpec"], *CLUSTER["workerGroupSpecs"]):
+        found.append(["start", *(f"--{k}={v}" for k, v in group["rayStartParams"].items())])
+    for arguments in found:
+        parse(cli, arguments)
+
+
+def test_dockerfiles_pass_hadolint():
+    check("hadolint", *DOCKERFILES)
+
+
+def test_the_slurm_script_passes_shellcheck():
+    check("shellcheck", SLURM)
+
+
+def test_units_pass_systemd_analyze(tmp_path):
+    units = [*SERVICES, *DEPLOY.glob("systemd/*.timer")]
+    for unit in units:  # it looks for each program
+        (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/fleetbench", sys.prefix))
+    said = check("systemd-analyze", "verify", *(tmp_path / unit.name for unit in units))
+    assert "fleetbench" not in said  # an unknown key is only a warning
+
+
+def test_alerts_pass_promtool_and_fire_when_they_should():
+    check("promtool", "check", "rules", ALERTS)
+    check("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yml"))
+
+
+def test_alerts_use_metrics_that_exist():
+    import fleetbench
+
+    exported = fleetbench.prometheus(ROOT / "benchmarks" / "h100-store")
+    used = set(re.findall(r"fleetbench_\w+", code(ALERTS)))
+    assert used
+    assert used <= set(re.findall(r"# TYPE (\w+)", exported))
+
+
+def strict(schema):
+    """The API server drops an unknown field in silence. Here it is an error."""
+    for child in (*schema.get("properties", {}).values(), schema.get("items")):
+        if child:
+            strict(child)
+    if "properties" in schema and not schema.get("x-kubernetes-preserve-unknown-fields"):
+        schema.setdefault("additionalProperties", False)
+    return schema
+
+
+@pytest.mark.parametrize("path", MANIFESTS, ids=lambda path: path.name)
+def test_manifests_fit_kuberays_definitions(path):
+    manifest = yaml.safe_load(path.read_text())
+    source = CRDS / f"ray.io_{manifest['kind'].lower()}s.yaml.gz"
+    if not source.exists():
+        pytest.skip(f"needs KubeRay's {source.name}; name its folder with KUBERAY_CRDS")
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    crd = yaml.load(gzip.decompress(source.read_bytes()), loader)["spec"]
+    (version,) = (v for v in crd["versions"] if manifest["apiVersion"] == f"ray.io/{v['name']}")
+    validator = jsonschema.Draft4Validator(strict(version["schema"]["openAPIV3Schema"]))
+    validator.validate(manifest)
+    assert not validator.is_valid(yaml.safe_load(path.read_text().replace(" image:", " imag:")))
+
+
+def test_a_pod_takes_the_name_of_its_machine():
+    groups = CLUSTER["workerGroupSpecs"]
+    assert [group["groupName"] for group in groups] == ["a100", "ada", "navi4"]
+    for group in groups:
+        (variable,) = group["template"]["spec"]["containers"][0]["env"]
+        assert variable["valueFrom"] == {"fieldRef": {"fieldPath": "spec.nodeName"}}
+        assert group["rayStartParams"]["labels"] == f"fleetbench/node=${variable['name']}"
+
+
+def test_the_manifest_names_the_ray_that_the_images_hold():
+    assert f"ray=={CLUSTER['rayVersion']}" in (ROOT / "pins" / "common.txt").read_text().split()
+
+
+def test_tokens_are_on_everywhere():
+    for path in (*DOCKERFILES, *SERVICES, SLURM):
+        assert "RAY_AUTH_MODE=token" in code(path), path
+    assert CLUSTER["authOptions"]["mode"] == "token"
+    (submitter,) = NIGHTLY["jobTemplate"]["submitterPodTemplate"]["spec"]["containers"]
+    mode, token = submitter["env"]
+    assert mode == {"name": "RAY_AUTH_MODE", "value": "token"}
+    assert token["valueFrom"]["secretKeyRef"]["name"] == CLUSTER["authOptions"]["secretName"]
+
+
+def test_no_secret_is_written_out_or_passed_as_an_argument():
+    secret = r"(RAY_AUTH_TOKEN|AWS_SECRET_ACCESS_KEY|FLEETBENCH_WEBHOOK)\b"
+    leak = rf"--webhook|set -\w*x|\$\{{?{secret}|{secret}(=[^$]|,?\s+value:)"
+    for path in filter(Path.is_file, DEPLOY.rglob("*")):
+        assert not re.search(leak, code(path)), path
+
+
+def test_images_name_no_registry():
+    texts = "\n".join(map(code, (*DOCKERFILES, *MANIFESTS)))
+    images = re.findall(r"(?:FROM|image:) (\S+)", texts)
+    assert images
+    assert not [image for image in images if re.match(r"[^/]*[.:][^/]*/", image)]
