@@ -49,8 +49,6 @@ class Endpoint:
         return cls(url and url.rstrip("/"), region, setting("ca_bundle", "AWS_CA_BUNDLE"))
 
     def connect(self, bucket: str) -> Any:
-        if not self.url:  # TEMPORARY
-            raise InputError("a store at s3:// is not supported without AWS_ENDPOINT_URL")
         scheme, _, host = (self.url or "").rpartition("://")
         options = {
             "endpoint_override": host or None,

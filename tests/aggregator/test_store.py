@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import re
 import shutil
@@ -32,7 +31,7 @@ def test_the_plan_shows_as_pending_and_results_replace_it_within_two_seconds(tmp
     assert column(tmp_path, STATUSES) == ["ok", "pending"]
     assert column(tmp_path, "SELECT finished FROM runs") == [False]
     settings = tmp_path / "runs" / recorder.run_id / "settings.json"
-    assert json.loads(settings.read_text()) == {"suite": "quick"}
+    assert parquet.unseal_json(settings.read_bytes()) == {"suite": "quick"}
 
 
 def test_a_finished_run_is_one_file_that_plain_duckdb_reads(tmp_path):
@@ -182,9 +181,9 @@ def test_a_file_url_names_a_directory(tmp_path):
     assert column(tmp_path / "a b", STATUSES) == ["ok"]
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/results", "gs://bucket"])
+@pytest.mark.parametrize("url", ["hdfs://name/results", "gs://bucket"])
 def test_other_urls_are_refused(url):
-    with pytest.raises(InputError, match=re.escape(f"{url[:5]} is not supported")):
+    with pytest.raises(InputError, match=re.escape(f"{url.partition('/')[0]}// is not supported")):
         Store(url)
 
 
