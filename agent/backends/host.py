@@ -1,11 +1,12 @@
 """A session whose device is the host: memory is NumPy's, and work is done as it is queued."""
 
 import bisect
+import os
 import time
 
 import numpy as np
 
-from fleetbench.agent.backends.base import Bytes, Enqueue, Session
+from fleetbench.agent.backends.base import Bytes, Enqueue, Session, no_room
 
 
 class HostSession(Session):
@@ -18,7 +19,11 @@ class HostSession(Session):
         return self._allocations[start][address - start :][:nbytes]
 
     def allocate(self, nbytes: int) -> int:
-        memory = np.empty(nbytes + 256, np.uint8)
+        try:
+            memory = np.empty(nbytes + 256, np.uint8)
+        except MemoryError:
+            free = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_AVPHYS_PAGES")
+            raise no_room(nbytes, free) from None
         memory = memory[-memory.ctypes.data % 256 :][:nbytes]
         self._allocations[memory.ctypes.data] = memory
         return memory.ctypes.data

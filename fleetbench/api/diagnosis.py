@@ -42,6 +42,7 @@ def doctor(
     node: Names = None,
     exclude: Names = None,
     address: str | None = None,
+    wheels: str | PathLike[str] | None = None,
     backend: str | None = None,
     skus: str | PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -50,7 +51,7 @@ def doctor(
     is_cluster = all_nodes or node or exclude or address is not None
     selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None)
     catalogue = fleet.load_catalogue(skus)
-    with ClusterExecutor(address) if is_cluster else LocalExecutor() as executor:
+    with ClusterExecutor(address, wheels=wheels) if is_cluster else LocalExecutor() as executor:
         nodes = executor.inventory(backend)
     targets = plan(nodes, cases("quick"), catalogue, selection)
     fleet.announce(executor, targets, backend, progress or Progress())

@@ -18,21 +18,31 @@
 typedef REAL real;
 typedef JOIN(REAL, WIDTH) vector;
 
-// Neighbouring work-items read neighbouring addresses. `outer` runs along M for A, and N for B.
+// A work-item reads a vector along the rows in memory, or its elements one by one at an edge.
+// `outer` runs along M for A, and along N for B.
 inline void stage(local real *slab, global const real *from, long pitch, bool k_major,
                   long outer_left, long k_left) {
-  for (int at = get_local_id(0); at < TILE * TILE_K; at += ITEMS) {
-    const int outer = k_major ? at / TILE_K : at % TILE;
-    const int k = k_major ? at % TILE_K : at / TILE;
-    const bool is_inside = outer < outer_left && k < k_left;
-    slab[k * TILE + outer] = is_inside ? from[k_major ? outer * pitch + k : k * pitch + outer] : 0;
+  const int length = k_major ? TILE_K : TILE;
+  const long rows = k_major ? outer_left : k_left, columns = k_major ? k_left : outer_left;
+  for (int at = get_local_id(0) * WIDTH; at < TILE * TILE_K; at += ITEMS * WIDTH) {
+    const int row = at / length, column = at % length;
+    real run[WIDTH];
+    if (row < rows && column + WIDTH <= columns) {
+      JOIN(vstore, WIDTH)(JOIN(vload, WIDTH)(0, from + row * pitch + column), 0, run);
+    } else {
+      for (int i = 0; i < WIDTH; ++i) {
+        run[i] = row < rows && column + i < columns ? from[row * pitch + column + i] : 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < WIDTH; ++i) slab[k_major ? (column + i) * TILE + row : at + i] = run[i];
   }
 }
 
 // Pitches count elements. C has the pitch of D, and is not read if beta is 0.
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void gemm(
-    global const real *a, global const real *b, global const real *c, global real *d, long m, long n,
-    long k, long a_pitch, long b_pitch, long d_pitch, real alpha, real beta) {
+    global const real *a, global const real *b, global const real *c, global real *d, long m,
+    long n, long k, long a_pitch, long b_pitch, long d_pitch, real alpha, real beta) {
   local real a_slab[TILE_K * TILE], b_slab[TILE_K * TILE];
 
   const long tiles_m = (m + TILE - 1) / TILE, tiles_n = (n + TILE - 1) / TILE;

@@ -5,7 +5,8 @@ from fleetbench.agent.backends import load
 from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.result import Status
 
-no_real_gpu = pytest.mark.skipif(bool(load("cuda").discover()), reason="this machine has a GPU")
+HAS_GPU = any(load(name).discover() for name in ("cuda", "hip"))
+no_real_gpu = pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
 
 
 @pytest.fixture
@@ -42,6 +43,15 @@ def test_a_gpu_that_no_back_end_lists_is_a_fault_and_never_a_reason_to_take_the_
     assert "NVML does not list it" in unlisted.fault.cause
     assert amd.vendor == "amd"
     assert "--backend cpu" in amd.fault.cure
+
+
+@no_real_gpu
+def test_an_nvidia_gpu_without_its_driver_is_not_hidden_by_a_radeon_that_works(plug, navi4):
+    plug("0000:03:00.0", "0x1002", "0x030000", "amdgpu")
+    plug("0000:17:00.0", "0x10de", "0x030200")
+    radeon, other = inventory.this_machine(None).devices
+    assert (radeon.fault, other.vendor) == (None, "nvidia")
+    assert "bound to no driver" in other.fault.cause
 
 
 def test_a_missing_extra_is_named(plug, monkeypatch):

@@ -5,17 +5,22 @@ import pytest
 
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
-from fleetbench.kernels import nvrtc
+from fleetbench.kernels.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
 from fleetbench.schemas.case import Impl
 from fleetbench.schemas.errors import UnsupportedError
 from fleetbench.schemas.result import Status
-from tests.gpu.card import ARCH, BACKEND, CARD
+from tests.gpu.card import ARCH, BACKEND, CARD, ON_CARD
+
+
+def pytest_collection_modifyitems(items):
+    """The fault tests go first: once this process has a context, children find the card busy."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/gpu/test_faults.py"))
 
 
 @pytest.fixture(scope="session")
 def session(request):
-    _compile_ahead(item for item in request.session.items if item.get_closest_marker("gpu"))
+    _compile_ahead(item for item in request.session.items if item.get_closest_marker(ON_CARD.name))
     with contextlib.closing(BACKEND.open(CARD)) as opened:
         opened.windows = Windows(warm_s=0.001, timed_s=0.001)
         opened.cache_bytes = 0  # one copy of the operands, where small ones would get hundreds
@@ -36,7 +41,7 @@ def verified(session):
 
 def _compile_ahead(items):
     """Fills the cache on all cores, for the tests that have a parameter named `case`."""
-    programs = set()
+    programs, build = set(), compiler_for(ARCH).build
     for item in items:
         case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
         if case and case.impl is Impl.FLEETBENCH:
@@ -44,4 +49,4 @@ def _compile_ahead(items):
                 programs.add(choose(case, ARCH).program)
     with ThreadPoolExecutor() as pool:
         for program in programs:
-            pool.submit(nvrtc.build, program)  # one that fails will fail again, in its own test
+            pool.submit(build, program)  # one that fails will fail again, in its own test

@@ -8,9 +8,9 @@ from fleetbench.agent.measure.workspace import Workspace
 from fleetbench.kernels.architectures import Ability
 from fleetbench.kernels.kernel import choose
 from tests.cases import adam
-from tests.gpu.card import ARCH
+from tests.gpu.card import ARCH, ON_CARD
 
-pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("unroll", [1, 2, 4, 8])]
+pytestmark = [ON_CARD, pytest.mark.parametrize("unroll", [1, 2, 4, 8])]
 
 
 def tuned(**changes):

@@ -10,9 +10,9 @@ from fleetbench.kernels.operands import footprint
 from fleetbench.schemas.case import Layout, Op, Shape
 from fleetbench.schemas.dtypes import DType
 from tests.cases import case_id
-from tests.gpu.card import ARCH, BORROWED, CARD
+from tests.gpu.card import ARCH, BORROWED, CARD, ON_CARD
 
-pytestmark = pytest.mark.gpu
+pytestmark = ON_CARD
 
 EVERY_KERNEL = [
     dataclasses.replace(kernel.case, kernel_arch=arch, iterations=2)

@@ -9,9 +9,9 @@ from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.operands import footprint
 from fleetbench.schemas.result import Status
 from tests.cases import gemm
-from tests.gpu.card import CARD
+from tests.gpu.card import CARD, IS_AMD, ON_CARD
 
-pytestmark = pytest.mark.gpu
+pytestmark = ON_CARD
 
 SMALL = gemm("fp32", "256x256x256", "vector")
 BURN = dataclasses.replace(SMALL, burn_s=0.3)
@@ -66,7 +66,7 @@ def test_the_audit_counts_chunks_with_a_flipped_bit_and_poisons_the_output(sessi
 
 def test_the_card_names_itself_and_reports_its_sensors(verified):
     telemetry = verified(SMALL).telemetry
-    assert CARD.uuid.startswith("GPU-")
+    assert IS_AMD or CARD.uuid.startswith(("GPU-", "MIG-"))  # some Radeons have none
     assert CARD.name
     assert CARD.driver_version
     assert 100 < telemetry.clock_mhz < 5000

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetbench.kernels import nvrtc
+from fleetbench.kernels.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
 from fleetbench.schemas.errors import UnsupportedError
 from tests.cases import gemm
-from tests.gpu.card import ARCH
+from tests.gpu.card import ARCH, ON_CARD
 
-pytestmark = pytest.mark.gpu
+pytestmark = ON_CARD
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,8 @@ def test_large_sample_of_neighbouring_configurations(verified, types, pipe, layo
     admitted = [c for c in default.config.neighbours() if default.arch.admits(c, case.dtype)]
     sample = random.Random(case.id).sample(admitted, min(16, len(admitted)))
     tunings = [{default.tuning_key: config} for config in sample]
+    build = compiler_for(ARCH).build
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda tuning: nvrtc.build(choose(case, ARCH, tuning).program), tunings))
+        list(pool.map(lambda tuning: build(choose(case, ARCH, tuning).program), tunings))
     kernel_ids = {verified(case, tuning).code.kernel_id for tuning in tunings}
     assert len(kernel_ids - {default.id}) == len(sample) > 3

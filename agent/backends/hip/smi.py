@@ -1,8 +1,8 @@
 """A card's sensors, through AMD SMI. What the card or the library does not report is None.
 
-The bindings are made for one release of ROCm, and meet whichever the node has. So this reads only
-fields that have kept their place since ROCm 6: not `amdsmi_power_info_t`, which was reordered, and
-nothing in `amdsmi_gpu_metrics_t` after the PCIe link.
+The bindings are made for one release of ROCm, and meet whichever the node has. Layouts change
+between releases, so this reads neither `amdsmi_power_info_t` nor anything in `amdsmi_gpu_metrics_t`
+after the PCIe link.
 """
 
 import ctypes

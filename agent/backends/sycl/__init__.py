@@ -28,19 +28,22 @@ class SyclBackend(Backend):
         if not found:
             cure = f"{_INSTALL} for the CPU, or the OpenCL driver of the GPU"
             return [Device("sycl", 0, fault=Fault("SYCL finds no OpenCL device", cure))]
-        return [_describe(device, index) for index, device in enumerate(found)]
+        return [_describe(found[index], index, ordinal) for ordinal, index in enumerate(found)]
 
     def open(self, device: Device) -> Session:
-        found = _devices()
-        if device.index >= len(found) or _describe(found[device.index], 0).name != device.name:
+        opened = _devices().get(device.index)
+        if opened is None or _describe(opened, 0, 0).name != device.name:
             raise RunError(f"SYCL does not show {device.name} to this process")
         from fleetbench.agent.backends.sycl.session import SyclSession
 
-        return SyclSession(found[device.index], device)
+        return SyclSession(opened, device)
 
 
-def _devices() -> list[Any]:
-    """The GPUs, or else the CPU. Level Zero lists each GPU again, and dpctl compiles for OpenCL."""
+def _devices() -> dict[int, Any]:
+    """The GPUs, or else the CPU, by their place on the machine.
+
+    Only OpenCL's are taken: Level Zero lists each GPU again, and dpctl cannot compile for it.
+    """
     # The CPU's runtime comes as a wheel, and nothing tells the OpenCL loader of it.
     if (runtime := Path(sys.prefix, "lib", "libintelocl.so")).exists():
         os.environ.setdefault("OCL_ICD_FILENAMES", str(runtime))
@@ -48,21 +51,29 @@ def _devices() -> list[Any]:
 
     found = dpctl.get_devices(backend="opencl")
     gpus = [d for d in found if d.is_gpu and not _OTHER_VENDORS.search(d.vendor)]
-    return gpus or [d for d in found if d.is_cpu][:1]
+    if not gpus:
+        return dict(enumerate([d for d in found if d.is_cpu][:1]))
+    # dpctl gives no UUID or PCI address, so a GPU is followed through the mask that Ray narrows.
+    mask = os.environ.get("ZE_AFFINITY_MASK", "").split(",")
+    if len(mask) == len(gpus) and all(map(str.isdecimal, mask)):
+        return dict(zip(map(int, mask), gpus, strict=True))
+    return dict(enumerate(gpus))
 
 
-def _describe(device: Any, index: int) -> Device:
+def _describe(device: Any, index: int, ordinal: int) -> Device:
     types = [DType.FP32, DType.FP64] if device.has_aspect_fp64 else [DType.FP32]
     if device.is_cpu:  # the same device, and SKU, that NumPy measures
         (known,) = CpuBackend().discover()
     else:
         vendor = re.split(r"\W", device.vendor.lower())[0]
-        known = Device("sycl", index, device.name, None, vendor, None, device.global_mem_size)
+        known = Device(
+            "sycl", index, device.name, vendor=vendor, memory_bytes=device.global_mem_size
+        )
     return replace(
         known,
         backend="sycl",
         index=index,
-        ordinal=index,
+        ordinal=ordinal,
         driver_version=None if device.is_cpu else device.driver_version,
         abilities=frozenset((dtype, Pipe.VECTOR) for dtype in types),
         own_impl="fleetbench",

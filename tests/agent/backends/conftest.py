@@ -1,4 +1,4 @@
-"""A stand-in for NVIDIA's driver, behind the real pynvml's names, constants and errors."""
+"""Stand-ins for NVIDIA's driver, behind the real pynvml's names, and for AMD's under /sys."""
 
 import functools
 from types import SimpleNamespace
@@ -8,6 +8,7 @@ import pytest
 
 from fleetbench.agent.backends import occupancy
 from fleetbench.agent.backends.cuda import nvml
+from fleetbench.agent.backends.hip import kfd
 
 
 class StandInNvml:
@@ -18,7 +19,7 @@ class StandInNvml:
     """
 
     def __init__(self):
-        self.cards, self.xids = [], []
+        self.cards, self.slices, self.xids = [], [], []
 
     def add(self, name="NVIDIA L4", capability=(8, 9), **answers):
         index = len(self.cards)
@@ -32,6 +33,30 @@ class StandInNvml:
         self.cards.append(card | answers)
         return self.cards[-1]
 
+    def split(self, card, *profiles):
+        """Puts a card in MIG mode, with these slices. None leaves a place empty."""
+
+        def part(place, profile):
+            return {
+                "Name": f"{card['Name']} MIG {profile}",
+                "UUID": f"MIG-{card['UUID'].removeprefix('GPU-')}-{place}",
+                "MemoryInfo": SimpleNamespace(total=5 * 2**30, used=0),
+                "DeviceHandleFromMigDeviceHandle": card,
+            }
+
+        def at(place):
+            if place >= len(parts) or not parts[place]:
+                raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+            return parts[place]
+
+        parts = [profile and part(place, profile) for place, profile in enumerate(profiles)]
+        card.update(MigMode=[1, 1], MaxMigDeviceCount=7, MigDeviceHandleByIndex=at)
+        self.slices += filter(None, parts)
+        return parts
+
+    def _by_uuid(self, uuid):
+        return next(one for one in self.cards + self.slices if one["UUID"] == uuid)
+
     def __getattr__(self, name):
         real = getattr(pynvml, name)  # so that a misspelt name fails here too
         machine = {
@@ -39,7 +64,7 @@ class StandInNvml:
             "nvmlSystemGetDriverVersion": lambda: "580.95.05",
             "nvmlDeviceGetCount": lambda: len(self.cards),
             "nvmlDeviceGetHandleByIndex": lambda index: self.cards[index],
-            "nvmlDeviceGetHandleByUUID": lambda uuid: self.cards[int(uuid.removeprefix("GPU-"))],
+            "nvmlDeviceGetHandleByUUID": self._by_uuid,
             "nvmlEventSetCreate": object,
             "nvmlDeviceRegisterEvents": lambda *_: None,
             "nvmlEventSetWait_v2": self._next_event,
@@ -68,3 +93,13 @@ def machine(monkeypatch):
     monkeypatch.setattr(nvml, "pynvml", stand_in)
     monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
     return stand_in
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    """An empty /sys and /dev for `amdgpu.plug`, on a machine with no mask."""
+    monkeypatch.setattr(kfd, "ROOT", tmp_path)
+    monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
+    for layer in ("ROCR", "HIP", "CUDA"):
+        monkeypatch.delenv(f"{layer}_VISIBLE_DEVICES", raising=False)
+    return tmp_path

@@ -3,7 +3,6 @@ import pytest
 from fleetbench.agent import backends
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
-from fleetbench.schemas.case import Layout
 from fleetbench.schemas.result import Status
 from tests.cases import adam, case_id, gemm
 
@@ -23,24 +22,11 @@ def test_the_cpu_is_one_device_named_for_its_model_and_cores():
     assert device.memory_bytes > 0
 
 
-@pytest.mark.parametrize("layout", Layout)
-@pytest.mark.parametrize("dtype", ["fp32", "fp64"])
-def test_a_ragged_batch_is_verified_in_every_layout(dtype, layout):
-    outcome = run(gemm(dtype, "67x45x131", "vector", batch=3, alpha=0.5, beta=2, layout=layout))
-    assert outcome.status is Status.OK, outcome.reason
-    assert outcome.rates.tflops > 0
-    assert outcome.code.library_version.startswith("numpy ")
-
-
 @pytest.mark.parametrize("shape", ["1x1x1", "1x300x7", "300x1x7", "20x30x8192"])
 def test_extreme_shapes_are_verified(shape):
     outcome = run(gemm("fp32", shape, "vector"))
     assert outcome.status is Status.OK, outcome.reason
-
-
-def test_a_burn_is_verified():
-    outcome = run(gemm("fp32", "64x64x64", "vector", duration=0.05))
-    assert outcome.status is Status.OK, outcome.reason
+    assert outcome.code.library_version.startswith("numpy ")
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
+"""The vendor's library: cuBLASLt or hipBLASLt."""
+
 import pytest
 
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.schemas.case import Layout
 from fleetbench.schemas.result import Status
 from tests.cases import case_id, gemm
-from tests.gpu.card import CARD
+from tests.gpu.card import CARD, IS_AMD, ON_CARD
 
-pytestmark = pytest.mark.gpu
+pytestmark = ON_CARD
 
 
 def vendor(dtype, shape="512x512x512", pipe="matrix", **options):
@@ -25,16 +27,18 @@ def vendor(dtype, shape="512x512x512", pipe="matrix", **options):
 def test_the_library_passes_the_same_verification(verified, case):
     if (case.dtype, case.pipe) not in CARD.abilities:
         pytest.skip("the card lacks this type")
+    if IS_AMD and case.dtype == "fp64":
+        pytest.skip("hipBLASLt does not list fp64")
     code = verified(case).code
-    assert code.library_version.startswith("cublaslt ")
+    assert code.library_version.startswith(f"{CARD.vendor_impl} ")
     assert code.algorithm
 
 
-@pytest.mark.parametrize("case", [vendor("int4"), vendor("fp8_e5m2")], ids=case_id)
-def test_what_the_library_lacks_is_unsupported(session, case):
-    outcome = run_case(session, CARD, case, {})
+@pytest.mark.parametrize("dtype", ["int4"] if IS_AMD else ["int4", "fp8_e5m2"])
+def test_what_the_library_lacks_is_unsupported(session, dtype):
+    outcome = run_case(session, CARD, vendor(dtype), {})
     assert outcome.status is Status.UNSUPPORTED
-    assert "cuBLASLt" in outcome.reason
+    assert CARD.vendor_impl in outcome.reason.lower()
 
 
 def test_the_library_and_our_kernel_get_the_same_data(verified):
