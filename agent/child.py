@@ -48,10 +48,12 @@ class Child:
         # very package that we did: on a node, that is the one that came with the job.
         path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         numbers = (far_end.fileno(), os.getpid(), if_orphaned.value)
+        if environment is None:  # a child's last words end up in a row
+            environment = {k: v for k, v in os.environ.items() if k != "RAY_AUTH_TOKEN"}
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, *map(str, numbers)],
-                env={**(os.environ if environment is None else environment), "PYTHONPATH": path},
+                env={**environment, "PYTHONPATH": path},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -51,6 +51,8 @@ class Executor(ABC):
 
     description: str
     """Where the work runs, as in "measuring on ..."."""
+    is_joined = False
+    """Whether its nodes are a cluster's that was there before, so that one may be missed."""
 
     @abstractmethod
     def inventory(self, backend: str | None = None) -> list[Node]:
@@ -60,7 +62,8 @@ class Executor(ABC):
     def execute(self, plan: Plan, options: Options) -> Iterator[list[Result]]:
         """Exactly one result for each target and case, as they come.
 
-        A list is yielded at least once a second, empty if need be.
+        A list is yielded at least once a second, empty if need be. If the run is cut off, by its
+        deadline or the loss of the cluster, what is left is `pending`, with the reason.
         """
 
     def exclusive(  # noqa: B027 (optional)

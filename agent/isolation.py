@@ -93,20 +93,23 @@ def _shift(
     if isinstance(child, Outcome):
         yield from [child] * len(cases)
         return
+    done = 0
     with child:
-        for done, case in enumerate(cases, 1):
+        for case in cases:
+            done += 1
             try:
                 outcome = child.receive(deadline_s(target, case, options.timeout_s), stop)
             except (SilenceError, CrashError) as error:
                 yield _mishap(error, "the case's process")
-                if not child.end():
-                    reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
-                    yield from [Outcome(Status.LOST, reason)] * (len(cases) - done)
-                return
+                child.end()
+                break
             yield outcome
             if outcome.status is Status.ERROR:
                 break
-        child.end(_CLOSE_S)
+        if not child.end(0 if stop.is_set() else _CLOSE_S):
+            # A new child would take this one for another job's, and call the GPU busy.
+            reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
+            yield from [Outcome(Status.LOST, reason)] * (len(cases) - done)
 
 
 def _open(

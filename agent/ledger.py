@@ -8,6 +8,7 @@ from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Outcome, Status
 
 TICK_S = 0.5  # the longest that an executor keeps its caller waiting
+DEADLINE_PASSED = "the run's deadline passed"
 # Boost clocks take a card a little past its quoted peak. Far past it, the timer or SKU is wrong.
 _MOST_OF_PEAK = 1.5
 
@@ -33,7 +34,8 @@ def account(
 ) -> Iterator[list[Result]]:
     """Answers for devices with a fault, and has `measure` answer for the rest.
 
-    What it leaves unanswered is `lost`, with its RunError as the reason.
+    What it leaves unanswered is `lost`. If a RunError cuts it off, that says nothing of the
+    devices, so what is left stays `pending`, with the error as the reason.
     """
     owed = {(at, case) for at, target in enumerate(plan) for case in range(len(target.cases))}
 
@@ -52,20 +54,20 @@ def account(
         for answer in answer_all({at: target}, Outcome(fault.status, str(fault)))
     )
     work = {at: target for at, target in enumerate(plan) if not target.device.fault}
-    reason = "the node gave no result"
+    rest = Status.LOST, "the node gave no result"
     try:
         if work:
             yield from map(settle, measure(work))
     except RunError as error:
-        reason = str(error)
+        rest = Status.PENDING, str(error)
     if owed:
-        lost = Outcome(Status.LOST, reason)
-        yield settle([Answer(at, case, lost) for at, case in sorted(owed)])
+        outcome = Outcome(*rest)
+        yield settle([Answer(at, case, outcome) for at, case in sorted(owed)])
 
 
 def _if_credible(result: Result) -> Result:
     target, case, outcome = result
-    rate = outcome.rates.sustained
+    rate = outcome.sustained
     if not (rate and target.sku and (peak := target.sku.peak(case))):
         return result
     if rate <= _MOST_OF_PEAK * peak:

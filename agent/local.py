@@ -1,23 +1,27 @@
 """Runs a plan on this machine, without Ray."""
 
+import queue
+import threading
 from collections.abc import Iterator
 
-from fleetbench.agent.executor import Executor, Options
+from fleetbench.agent.executor import Executor, Options, seconds_until
 from fleetbench.agent.inventory import this_machine
 from fleetbench.agent.isolation import Crew
-from fleetbench.agent.ledger import TICK_S, Answer, Work, account
+from fleetbench.agent.ledger import DEADLINE_PASSED, TICK_S, Answer, Work, account
 from fleetbench.schemas.device import Node
+from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Plan, Result
 
 
 class LocalExecutor(Executor):
     description = "this machine"
 
-    def __init__(self) -> None:
+    def __init__(self, deadline_at: float | None = None) -> None:
+        self._deadline_at = deadline_at
         self._crews: list[Crew] = []
 
     def inventory(self, backend: str | None = None) -> list[Node]:
-        return [this_machine(backend)]
+        return [this_machine_by(self._deadline_at, backend)]
 
     def execute(self, plan: Plan, options: Options) -> Iterator[list[Result]]:
         return account(plan, lambda work: self._measure(work, options))
@@ -32,5 +36,29 @@ class LocalExecutor(Executor):
         try:
             while (answers := crew.collect(TICK_S)) is not None:
                 yield answers
+                if not seconds_until(options.deadline_at):
+                    raise RunError(DEADLINE_PASSED)
         finally:
             crew.close()
+
+
+def this_machine_by(deadline_at: float | None, backend: str | None) -> Node:
+    """Raises RunError at the deadline. A search that is left behind ends at its own limit."""
+    if deadline_at is None:
+        return this_machine(backend)
+    found: queue.SimpleQueue[Node | Exception] = queue.SimpleQueue()
+
+    def search() -> None:
+        try:
+            found.put(this_machine(backend))
+        except Exception as error:
+            found.put(error)
+
+    threading.Thread(target=search, daemon=True).start()
+    try:
+        node = found.get(timeout=seconds_until(deadline_at))
+    except queue.Empty:
+        raise RunError(f"{DEADLINE_PASSED} during the search for devices") from None
+    if isinstance(node, Exception):
+        raise node
+    return node

@@ -6,11 +6,13 @@ It is plugged in as a third party's would be, and the node's environment says wh
     STANDIN_GPUS         the cards, such as "A100,A100,L4"; a name not in MODELS is an unknown card
     STANDIN_NODE         goes into each UUID, and into `library_version` of each row computed here
     STANDIN_MEMORY       bytes on each card; small, so that default sizes are small too
-    STANDIN_FAULTS       such as "0:bf16=hang,*:fp32=crash,1:open=busy"
+    STANDIN_FAULTS       such as "0:bf16=hang,*:fp32=crash,1:open=busy", or @FILE to read them
+                         from a file at each moment
+    STANDIN_LOG          a file that gains a line, "TIME CARD:WHEN", at each such moment
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
-`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, or `fast`
-for a clock that hardly moves.
+`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, `fast`
+for a clock that hardly moves, `slow` for a second's delay, or `hold` to wait while it is listed.
 
 The arithmetic shares no code with the references in fleetbench.agent.measure.
 """
@@ -229,11 +231,23 @@ def _ordinal(device):
     return next((place for place, entry in enumerate(mask.split(",")) if entry in names), None)
 
 
+def _fault(index, when):
+    listed = os.environ.get("STANDIN_FAULTS", "")
+    if listed.startswith("@"):
+        listed = Path(listed[1:]).read_text()
+    faults = dict(entry.split("=") for entry in filter(None, listed.split(",")))
+    return faults.get(f"{index}:{when}") or faults.get(f"*:{when}")
+
+
 def _misbehave(index, when):
     """Acts out the fault for this moment, or returns one that the caller must act out."""
-    listed = filter(None, os.environ.get("STANDIN_FAULTS", "").split(","))
-    faults = dict(entry.split("=") for entry in listed)
-    fault = faults.get(f"{index}:{when}") or faults.get(f"*:{when}")
+    if log := os.environ.get("STANDIN_LOG"):
+        with Path(log).open("a") as file:
+            file.write(f"{time.time()} {index}:{when}\n")
+    while (fault := _fault(index, when)) == "hold":
+        time.sleep(0.05)
+    if fault == "slow":
+        time.sleep(1)
     if fault == "hang":
         time.sleep(3600)
     if fault == "crash":

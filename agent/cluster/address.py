@@ -2,6 +2,8 @@
 
 import os
 import socket
+import threading
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,14 +13,22 @@ _CLIENT_PORT = 10001
 _KNOCK_S = 5.0
 
 
-def resolve(given: str | None) -> str | None:
-    """The address of a cluster that answers, or None where a private Ray is called for."""
+def check(given: str | None) -> str:
+    """What is given, or else RAY_ADDRESS, once its form is known to be right. It asks nobody."""
     address = (given or "").strip()
     if given is not None and not address:
         # Most likely an unset variable in a script, and this machine must not pass for the fleet.
         raise InputError("the address is empty; give HOST:PORT, auto or local")
     if address.lower() in ("", "auto"):
         address = os.environ.get("RAY_ADDRESS", "").strip() or address
+    if address.lower() not in ("", "auto", "local"):
+        _endpoint(address)
+    return address
+
+
+def resolve(given: str | None) -> str | None:
+    """The address of a cluster that answers, or None where a private Ray is called for."""
+    address = check(given)
     if address.lower() == "local":
         return None
     if address.lower() in ("", "auto"):
@@ -34,6 +44,28 @@ def resolve(given: str | None) -> str | None:
 def is_loopback_only(address: str) -> bool:
     """Ray records its outward address, unless it was told to have none."""
     return address == _recorded() and address.startswith(("127.", "[::1]"))
+
+
+class Pulse:
+    """Knocks at the head now and then. Ray takes minutes to miss one that lost its power."""
+
+    def __init__(self, address: str) -> None:
+        self._failing_since: float | None = None
+        self._stop = threading.Event()
+        threading.Thread(target=self._feel, args=(address,), daemon=True).start()
+
+    @property
+    def silent_s(self) -> float:
+        since = self._failing_since
+        return 0.0 if since is None else time.monotonic() - since
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _feel(self, address: str) -> None:
+        while not self._stop.wait(_KNOCK_S):
+            began = time.monotonic()
+            self._failing_since = (self._failing_since or began) if _knock(address) else None
 
 
 def _running_here() -> str | None:
@@ -64,6 +96,8 @@ def _knock(address: str) -> str | None:
 
 
 def _endpoint(address: str) -> tuple[str, int]:
+    if "@" in address or "?" in address:  # not shown, as it may hold a secret
+        raise InputError("the address must not hold credentials; put a token in RAY_AUTH_TOKEN")
     try:
         url = urlsplit(address if "://" in address else f"//{address}")
         port = url.port or (_CLIENT_PORT if url.scheme else None)

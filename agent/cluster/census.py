@@ -10,8 +10,8 @@ from ray._private import accelerators
 from ray.exceptions import RayError, RayTaskError
 
 from fleetbench.agent.child import START_S
-from fleetbench.agent.cluster import remote
-from fleetbench.agent.cluster.protocol import MASK, Place
+from fleetbench.agent.cluster import bare, freight, masks, remote
+from fleetbench.agent.cluster.remote import Survey
 from fleetbench.agent.inventory import DISCOVERY_S, placeholders
 from fleetbench.schemas.device import CPU, Device, Fault, Node
 from fleetbench.schemas.errors import InputError
@@ -20,82 +20,141 @@ from fleetbench.schemas.text import plural
 
 NAME_LABEL = "fleetbench/node"
 _ANSWER_S = START_S + DISCOVERY_S
-_RESTART = "restart Ray on the node, with a --num-gpus and CUDA_VISIBLE_DEVICES that cover it"
+_UNCOUNTED = "Ray does not count this GPU"
+_RESTART = "restart Ray on the node, with a --num-gpus and {} that cover it"
+_AMDSMI = (
+    "it needs amdsmi to find AMD GPUs: pip install /opt/rocm/share/amd_smi in the Python that "
+    "runs Ray there, and restart Ray"
+)
+_INSTALL = (
+    "install fleetbench's dependencies in the Python that runs Ray there, "
+    "or send them with --wheels"
+)
+_READ_LOGS = "read raylet.out in Ray's logs there"
 
-Found = list[Device] | Fault | InputError
+Entry = dict[str, Any]
+"""A node as `ray.nodes` gives it."""
 
 
-async def take(backend: str | None) -> list[Node]:
-    entries = [entry for entry in ray.nodes() if entry["Alive"]]  # type: ignore[no-untyped-call]
-    task = ray.remote(remote.survey)
-    reports = await asyncio.gather(*(_ask(task, entry["NodeID"], backend) for entry in entries))
+def living() -> list[Entry]:
+    return [entry for entry in ray.nodes() if entry["Alive"]]  # type: ignore[no-untyped-call]
+
+
+def name_of(entry: Entry, own_name: str | None = None) -> str:
+    label = (entry.get("Labels") or {}).get(NAME_LABEL)
+    return str(label or own_name or entry["NodeManagerHostname"])
+
+
+async def take(backend: str | None, limit_s: float) -> list[Node]:
+    entries = living()
+    task = ray.remote(bare.scout)
+    reports = await asyncio.gather(*(_ask_in_time(task, e, backend, limit_s) for e in entries))
     # A back end is a node's own affair, so its name is misspelt only if no node has it.
-    refusals = [found for found, _ in reports if isinstance(found, InputError)]
+    refusals = [survey.found for _, survey in reports if isinstance(survey.found, InputError)]
     if refusals and len(refusals) == len(reports):
         raise refusals[0]
     nodes = [
-        node_from(entry, *report, backend) for entry, report in zip(entries, reports, strict=True)
+        node_from(entry, survey, backend, name)
+        for entry, (name, survey) in zip(entries, reports, strict=True)
     ]
     return sorted(nodes, key=lambda node: node.name)
 
 
-def reconcile(found: Sequence[Device], counted: int, is_whole: bool) -> list[Device]:
+def node_from(entry: Entry, survey: Survey, backend: str | None, name: str | None = None) -> Node:
+    resources, found = entry["Resources"], survey.found
+    counted = int(resources.get("GPU", 0))
+    if isinstance(found, InputError):
+        fault = Fault(str(found), "install it on the node, or leave the node out with --exclude")
+        devices = placeholders(counted, fault, backend)
+    elif backend == CPU or (isinstance(found, list) and found and all(d.is_cpu for d in found)):
+        # A head is given no CPUs so that work stays off it.
+        devices = placeholders(1, found, CPU) if isinstance(found, Fault) else found
+        devices = devices if resources.get("CPU", 0) else []
+    elif isinstance(found, Fault):
+        # A broken driver makes Ray count no GPU too, and the node must not pass for having none.
+        devices = placeholders(max(counted, 1), found, backend)
+    else:
+        devices = _reconcile(found, counted, survey.vendor, is_whole=backend is None)
+    labels = entry.get("Labels") or {}
+    return Node(
+        name=name_of(entry, name),
+        devices=tuple(devices),
+        labels={key: value for key, value in labels.items() if not key.startswith("ray.io/")},
+        key=entry["NodeID"],
+    )
+
+
+def _reconcile(
+    found: Sequence[Device], counted: int, vendor: str | None, is_whole: bool
+) -> list[Device]:
     """Faults for GPUs that Ray cannot lease, and, if `found` is all that the node has, entries for
     those that only Ray knows."""
-    devices = [_if_counted(device, counted) for device in found]
+    # With --num-gpus and no vendor's library, Ray assumes NVIDIA whatever the cards are.
+    is_rays = [device.vendor == vendor for device in found]
+    devices = [
+        _if_counted(device, counted if ours or not any(is_rays) else None)
+        for device, ours in zip(found, is_rays, strict=True)
+    ]
     missing = counted - len(found)
     if is_whole and missing > 0 and not any(device.fault for device in found):
         cause = f"Ray counts {plural(counted, 'GPU')} here, and the node finds {len(found)}"
-        cure = "check nvidia-smi and dmesg there, or Ray's --num-gpus"
+        cure = "check nvidia-smi or amd-smi and dmesg there, or Ray's --num-gpus"
         fault = Fault(cause, cure, Status.LOST if found else Status.ERROR)
         devices += placeholders(missing, fault, None, first=len(found))
     return devices
 
 
-def _if_counted(device: Device, counted: int) -> Device:
-    if device.fault or (device.ordinal is not None and device.ordinal < counted):
+def _if_counted(device: Device, counted: int | None) -> Device:
+    """`counted` is None if Ray's count is of another vendor's GPUs."""
+    if device.fault or (device.ordinal is not None and device.ordinal < (counted or 0)):
         return device
-    return dataclasses.replace(device, fault=Fault("Ray does not count this GPU", _RESTART))
+    if counted is None:
+        cure = "Ray counts one vendor's GPUs on a node, so measure it there with `fleetbench run`"
+    elif device.vendor == "amd":
+        cure = _RESTART.format(masks.HIP) if counted else _AMDSMI
+    else:
+        cure = _RESTART.format(masks.CUDA if device.vendor == "nvidia" else "mask")
+    return dataclasses.replace(device, fault=Fault(_UNCOUNTED, cure))
 
 
-async def _ask(task: Any, node_id: str, backend: str | None) -> tuple[Found, str | None]:
-    # It asks for no resources, so that a node that is full of other work answers too.
-    options = {"num_cpus": 0, "max_retries": 0, **remote.pinned(node_id)}
-    if not hasattr(accelerators, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO_ENV_VAR"):
-        # An older Ray lacks the setting for the whole job. This one costs a worker of its own.
-        options["runtime_env"] = {"env_vars": {f"RAY_EXPERIMENTAL_NOSET_{MASK}": "1"}}
-    reply = task.options(**options).remote(backend)
+async def _ask_in_time(
+    task: Any, entry: Entry, backend: str | None, limit_s: float
+) -> tuple[str | None, Survey]:
     try:
-        report: tuple[Found, str | None] = await asyncio.wait_for(reply, _ANSWER_S)
-        return report
+        async with asyncio.timeout(limit_s) as clock:
+            if fault := await freight.deliver(entry["NodeID"]):
+                return None, Survey(fault)
+            now = asyncio.get_running_loop().time()
+            if now + _ANSWER_S < (clock.when() or 0):
+                limit_s = _ANSWER_S
+                clock.reschedule(now + limit_s)
+            return await _ask(task, entry, backend)
     except TimeoutError:
-        ray.cancel(reply, force=True)
-        cause = f"the node did not answer within {_ANSWER_S:.0f} s"
-        return Fault(cause, "read raylet.out in Ray's logs there", Status.TIMEOUT), None
+        fault = Fault(f"the node did not answer within {limit_s:.0f} s", _READ_LOGS, Status.TIMEOUT)
     except RayTaskError as error:
-        cure = "install fleetbench's dependencies in the Python that runs Ray there"
-        return Fault(f"the inventory failed ({remote.explain(error)})", cure), None
+        fault = Fault(f"the inventory failed ({remote.explain(error)})", _INSTALL)
     except RayError as error:
         cause = f"Ray could not run the inventory ({remote.explain(error)})"
-        return Fault(cause, "check that the node is up, and read Ray's logs there"), None
+        fault = Fault(cause, "check that the node is up, and read Ray's logs there")
+    return None, Survey(fault)
 
 
-def node_from(entry: dict[str, Any], found: Found, mask: str | None, backend: str | None) -> Node:
-    resources = entry["Resources"]
-    if isinstance(found, InputError):
-        found = Fault(str(found), "install it on the node, or leave the node out with --exclude")
-    if backend == CPU:
-        # A head is given no CPUs so that work stays off it.
-        devices = placeholders(1, found, CPU) if isinstance(found, Fault) else found
-        devices = devices if resources.get("CPU", 0) else []
-    elif isinstance(found, Fault):
-        devices = placeholders(int(resources.get("GPU", 0)), found, backend)
-    else:
-        devices = reconcile(found, int(resources.get("GPU", 0)), is_whole=backend is None)
-    labels = entry.get("Labels") or {}
-    return Node(
-        name=labels.get(NAME_LABEL) or entry["NodeManagerHostname"],
-        devices=tuple(devices),
-        labels={key: value for key, value in labels.items() if not key.startswith("ray.io/")},
-        key=Place(entry["NodeID"], mask).key,
-    )
+async def _ask(task: Any, entry: Entry, backend: str | None) -> tuple[str | None, Survey]:
+    # It asks for no resources, so that a node that is full of other work answers too.
+    options = {"num_cpus": 0, "max_retries": 0, **remote.pinned(entry["NodeID"])}
+    if not hasattr(accelerators, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO_ENV_VAR"):
+        # An older Ray lacks the setting for the whole job. These cost a worker of their own.
+        unmasked = {f"RAY_EXPERIMENTAL_NOSET_{mask}": "1" for mask in masks.VENDORS}
+        options["runtime_env"] = {"env_vars": unmasked}
+    reply = task.options(**options).remote(backend)
+    try:
+        name, report = await reply
+    except asyncio.CancelledError:
+        ray.cancel(reply, force=True)
+        raise
+    if isinstance(report, Survey):
+        return name, report
+    reason, may_have_gpu = report
+    if backend == CPU or may_have_gpu or entry["Resources"].get("GPU"):
+        return name, Survey(Fault(f"fleetbench cannot be loaded there ({reason})", _INSTALL))
+    return name, Survey([])

@@ -7,22 +7,22 @@ import os
 import shutil
 import signal
 import time
-from collections import defaultdict
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import ray
+from ray import cloudpickle
 
 from fleetbench.agent.child import prctl
-from fleetbench.agent.cluster import census
+from fleetbench.agent.cluster import bare, census, freight, tokens
 from fleetbench.agent.cluster.environment import FOR_WORKERS, check_can_be_private
-from fleetbench.agent.cluster.leasing import NodeRun, Vacancies
-from fleetbench.agent.cluster.protocol import Execute, Private, TakeInventory
+from fleetbench.agent.cluster.lock import ClusterLock
+from fleetbench.agent.cluster.protocol import Claim, Execute, ListNodes, Private, TakeInventory
 from fleetbench.agent.cluster.remote import explain
+from fleetbench.agent.cluster.visits import visit_all
 from fleetbench.agent.ledger import TICK_S, Answer
 from fleetbench.schemas.errors import FleetbenchError, RunError
-from fleetbench.schemas.plan import Target
 
 _PACKAGE = Path(__file__).parents[2]
 _OBJECT_STORE_BYTES = 2**27  # rows are small, and Ray would claim 30% of the memory
@@ -35,24 +35,37 @@ def serve(link: "Connection[Any, Any]", cluster: str | Private) -> None:
     link.send(None)
     # Ray puts the driver's folder first on each worker's path, where its files would shadow ours.
     os.chdir("/")
+    cloudpickle.register_pickle_by_value(bare)  # type: ignore[no-untyped-call]
+    lock = ClusterLock()
     try:
         link.send(_start(cluster) if isinstance(cluster, Private) else _join(cluster))
         while True:
             match link.recv():
-                case TakeInventory(backend):
-                    link.send(asyncio.run(_inventory(backend)))
+                case Claim(holder):
+                    link.send(lock.claim(holder))
+                case TakeInventory() as survey:
+                    link.send(asyncio.run(_inventory(survey)))
+                case ListNodes():
+                    link.send({node["NodeID"]: census.name_of(node) for node in census.living()})
                 case Execute() as request:
                     asyncio.run(_execute(link, request))
                     link.send(None)
     except Exception as error:
         with contextlib.suppress(OSError):  # if it was the executor that hung up, nobody listens
-            link.send(RunError(explain(error)))
+            link.send(RunError(_cause(error)))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         ray.shutdown()
         if isinstance(cluster, Private):
             _end_descendants()
             shutil.rmtree(cluster.folder, ignore_errors=True)
+
+
+def _cause(error: Exception) -> str:
+    # By its name, since an older Ray has no tokens and lacks the class.
+    if type(error).__name__ == "AuthenticationError":
+        return tokens.explain_refusal(str(error))
+    return explain(error)
 
 
 def _start(private: Private) -> str:
@@ -75,7 +88,7 @@ def _join(address: str) -> str:
         runtime_env={
             "py_modules": [str(_PACKAGE)],
             "excludes": ["__pycache__"],
-            "env_vars": FOR_WORKERS,
+            "env_vars": FOR_WORKERS | freight.for_workers(),
         },
         log_to_driver=False,
         logging_level=logging.ERROR,
@@ -83,21 +96,16 @@ def _join(address: str) -> str:
     return ""
 
 
-async def _inventory(backend: str | None) -> object:
+async def _inventory(request: TakeInventory) -> object:
     try:
-        return await census.take(backend)
+        return await census.take(request.backend, request.limit_s)
     except FleetbenchError as error:
         return error
 
 
 async def _execute(link: "Connection[Any, Any]", request: Execute) -> None:
-    by_node: defaultdict[str, dict[int, Target]] = defaultdict(dict)
-    for at, target in request.work.items():
-        by_node[target.node.key][at] = target
     answers: list[Answer] = []
-    vacancies = Vacancies()
-    runs = [NodeRun(work, request.options, vacancies, answers.extend) for work in by_node.values()]
-    everything = asyncio.gather(*(run.run() for run in runs))
+    everything = asyncio.create_task(visit_all(request.work, request.options, answers.extend))
     while True:
         await asyncio.wait([everything], timeout=TICK_S / 2)
         is_over = everything.done()

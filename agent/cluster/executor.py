@@ -6,97 +6,187 @@ import dataclasses
 import os
 import shutil
 import signal
+import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from fleetbench.agent.child import START_S, Child, CrashError, SilenceError
-from fleetbench.agent.cluster import environment
-from fleetbench.agent.cluster.address import resolve
-from fleetbench.agent.cluster.protocol import MASK, Execute, Place, Private, TakeInventory
-from fleetbench.agent.executor import Executor, Options
-from fleetbench.agent.inventory import DISCOVERY_S, this_machine
-from fleetbench.agent.ledger import TICK_S, Answer, Work, account
+from fleetbench.agent.cluster import environment, masks, tokens
+from fleetbench.agent.cluster.address import Pulse, resolve
+from fleetbench.agent.cluster.machine import MachineLock
+from fleetbench.agent.cluster.protocol import Claim, Execute, ListNodes, Private, TakeInventory
+from fleetbench.agent.executor import Executor, Options, OverlapError, seconds_until
+from fleetbench.agent.inventory import DISCOVERY_S
+from fleetbench.agent.ledger import DEADLINE_PASSED, TICK_S, Answer, Work, account
+from fleetbench.agent.local import this_machine_by
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.errors import FleetbenchError, RunError
 from fleetbench.schemas.plan import Plan, Result
 
 JOIN_S = 30.0
 _SILENCE_S = 120.0  # the driver speaks twice a second, unless a call into Ray has hung
-_STOP_S = 20.0
+_STOP_S, _HURRIED_STOP_S = 20.0, 3.0
+_HEAD_S = 60.0  # as long as Ray's nodes wait for a head to come back
+_CLAIM_AGAIN_S = 1.0
+_FREEING_S = 3.0  # which Ray may take to learn that a lock's holder has died
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, address: str | None = None, deadline_at: float | None = None) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        deadline_at: float | None = None,
+        wheels: str | os.PathLike[str] | None = None,
+    ) -> None:
         """Joins `address`, RAY_ADDRESS or a cluster on this machine, or else starts a private Ray.
 
-        Raises RunError if an address is given and nothing answers there.
+        Raises RunError if an address is given and nothing answers there. No wait outlasts
+        `deadline_at`.
         """
+        self._wheels = environment.find_wheels(wheels)
         self._address = resolve(address)
+        self._deadline_at = deadline_at
+        self.is_joined = self._address is not None
         self.description = (
             f"the Ray cluster at {self._address}"
             if self._address
             else "a private Ray on this machine"
         )
-        self._deadline_at = deadline_at
         self._driver: Child | None = None
+        self._pulse: Pulse | None = None
         self._private: Private | None = None
+        self._machine_lock: MachineLock | None = None
         self._node_id = ""
+        self._surveyed: set[str] = set()
+
+    def exclusive(
+        self, holder: str, wait_s: float = 0.0, on_wait: Callable[[str], object] | None = None
+    ) -> None:
+        since = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
+        holder = f"{holder} (process {os.getpid()} on {socket.gethostname()}, since {since})"
+        place = self.description if self._address else "this machine"
+        rival, give_up_at = None, time.monotonic() + START_S
+        while (found := self._claim(holder)) != holder:
+            if found and not rival:
+                give_up_at = time.monotonic() + max(wait_s, _FREEING_S)
+                if on_wait and wait_s > _FREEING_S:
+                    on_wait(f"Waiting up to {wait_s:,.0f} s for {found} to end.")
+            rival = found or rival
+            if time.monotonic() > give_up_at or seconds_until(self._deadline_at) < _FREEING_S:
+                if rival:
+                    raise OverlapError(f"{rival} is still measuring {place}")
+                raise RunError(f"could not lock {place}: Ray started no worker for the lock")
+            time.sleep(_CLAIM_AGAIN_S)
 
     def inventory(self, backend: str | None = None) -> list[Node]:
         if self._address is None:
-            return [self._start_private(this_machine(backend))]
-        driver = self._driver or self._start(self._address)
-        driver.send(TakeInventory(backend))
-        with self._or_fail("could not list the nodes of"):
-            nodes: list[Node] = _reply(driver, 2 * START_S + DISCOVERY_S)
+            return [self._start_private(this_machine_by(self._deadline_at, backend))]
+        self._connect()
+        limit_s = START_S + DISCOVERY_S + (environment.DELIVERY_S if self._wheels else 0)
+        # One silent node must leave time to measure the others.
+        limit_s = min(limit_s, seconds_until(self._deadline_at) / 2)
+        request = TakeInventory(backend, limit_s)
+        nodes: list[Node] = self._ask(request, limit_s + START_S, "could not list the nodes of")
+        self._surveyed = {node.key for node in nodes}
         return nodes
+
+    def latecomers(self) -> list[str]:
+        if self._address and self._driver:
+            with contextlib.suppress(RunError):
+                names: dict[str, str] = self._ask(ListNodes(), _STOP_S, "lost touch with")
+                return sorted(name for key, name in names.items() if key not in self._surveyed)
+        return []
 
     def execute(self, plan: Plan, options: Options) -> Iterator[list[Result]]:
         return account(plan, lambda work: self._measure(work, options))
 
-    def close(self, grace_s: float = _STOP_S) -> None:
+    def close(self) -> None:
+        try:
+            self._stop(_STOP_S)
+        finally:
+            if self._machine_lock:
+                self._machine_lock.close()
+                self._machine_lock = None
+
+    def _stop(self, grace_s: float) -> None:
         driver, private, self._driver, self._private = self._driver, self._private, None, None
+        if self._pulse:
+            self._pulse.close()
+            self._pulse = None
         try:
             if driver:
-                driver.end(grace_s)
+                driver.end(min(grace_s, seconds_until(self._deadline_at) + _HURRIED_STOP_S))
         finally:
             if private:
                 shutil.rmtree(private.folder, ignore_errors=True)
+
+    def _claim(self, holder: str) -> str | None:
+        if self._address:
+            found: str | None = self._ask(Claim(holder), JOIN_S, "could not lock")
+            return found
+        self._machine_lock = self._machine_lock or MachineLock()
+        return self._machine_lock.claim(holder)
+
+    def _connect(self) -> Child:
+        if not (self._driver or self._address):
+            raise RunError("the private Ray for which this plan was made has stopped")
+        return self._driver or self._start(self._address or "")
+
+    def _ask(self, request: object, limit_s: float, failure: str) -> Any:
+        driver = self._connect()
+        driver.send(request)
+        with self._or_fail(failure):
+            return self._await(driver, limit_s)
 
     def _start_private(self, node: Node) -> Node:
         # Ray's own count would be 0, in silence, for any GPU that it does not know.
         ordinals = [d.ordinal for d in node.devices if d.ordinal is not None and not d.is_cpu]
         gpus = max(ordinals, default=-1) + 1
         if not self._private or self._private.gpus < gpus:
-            self.close()
+            self._stop(_STOP_S)
             self._private = Private(environment.private_folder(), gpus)
             self._start(self._private)
-        return dataclasses.replace(node, key=Place(self._node_id, os.environ.get(MASK)).key)
+        return dataclasses.replace(node, key=self._node_id)
 
     def _start(self, cluster: str | Private) -> Child:
+        # An orphan is asked to end if it has something to clear up. A plain driver is just killed:
+        # it may be stuck in a call to Ray, which frees all that it held either way.
         if isinstance(cluster, Private):
             variables, limit_s = environment.for_private(cluster.folder), START_S
+            variables |= masks.for_ray(variables)
+            if_orphaned = signal.SIGTERM
         else:
-            variables, limit_s = environment.for_joining(cluster), JOIN_S
+            variables, limit_s = environment.for_joining(cluster, self._wheels), JOIN_S
+            if_orphaned = signal.SIGTERM if cluster.startswith("ray://") else signal.SIGKILL
+            self._pulse = Pulse(cluster)
         with self._or_fail("could not join" if self._address else "could not start"):
             self._driver = driver = Child(
                 "fleetbench.agent.cluster.driver:serve",
                 cluster,
                 environment=variables,
-                if_orphaned=signal.SIGTERM,  # so that it clears up
+                if_orphaned=if_orphaned,
             )
-            _reply(driver, START_S)
-            self._node_id = _reply(driver, limit_s)
+            self._await(driver, START_S)
+            self._node_id = self._await(driver, limit_s)
         return driver
 
+    def _await(self, driver: Child, limit_s: float) -> Any:
+        try:
+            return _reply(driver, min(limit_s, seconds_until(self._deadline_at)))
+        except SilenceError:
+            if not seconds_until(self._deadline_at):
+                raise RunError(DEADLINE_PASSED) from None
+            raise
+
     def _measure(self, work: Work, options: Options) -> Iterator[list[Answer]]:
-        driver = self._driver or self._start(self._address or self._no_private())
+        driver = self._connect()
         driver.send(Execute(work, options))
         heard = time.monotonic()
         try:
             with self._or_fail("lost touch with"):
-                while True:
+                while seconds_until(options.deadline_at):
                     try:
                         answers = _reply(driver, TICK_S)
                         heard = time.monotonic()
@@ -107,32 +197,34 @@ class ClusterExecutor(Executor):
                     if answers is None:
                         return
                     yield answers
+                    if self._pulse and self._pulse.silent_s > _HEAD_S:
+                        raise SilenceError("has no head")
         except GeneratorExit:
             if self._driver is driver:
                 self._cancel(driver)
             raise
+        self._stop(_HURRIED_STOP_S)
+        raise RunError(DEADLINE_PASSED)
 
     def _cancel(self, driver: Child) -> None:
         driver.send(None)
         try:
-            while _reply(driver, _STOP_S) is not None:
+            while self._await(driver, _STOP_S) is not None:
                 pass
         except RunError:
-            self.close(0)
-
-    def _no_private(self) -> Private:
-        raise RunError("the private Ray for which this plan was made has stopped")
+            self._stop(0)
 
     @contextlib.contextmanager
     def _or_fail(self, what: str) -> Iterator[None]:
         try:
             yield
-        except (SilenceError, CrashError) as error:
-            self.close(0)
-            raise RunError(f"{what} {self.description}: Ray's driver {error}") from None
         except RunError as error:
-            self.close()
-            raise RunError(f"{what} {self.description}: {error}") from None
+            is_drivers = isinstance(error, SilenceError | CrashError)
+            cause = f"Ray's driver {error}" if is_drivers else str(error)
+            if self._pulse and self._pulse.silent_s:
+                cause = "its head no longer answers"
+            self._stop(0 if is_drivers else _STOP_S)
+            raise RunError(tokens.conceal(f"{what} {self.description}: {cause}")) from None
 
 
 def _reply(driver: Child, timeout_s: float) -> Any:

@@ -1,14 +1,10 @@
 """What the executor and the driver's process say to each other."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from fleetbench.agent.executor import Options
 from fleetbench.agent.ledger import Work
-
-MASK = "CUDA_VISIBLE_DEVICES"
 
 
 @dataclass(frozen=True)
@@ -20,10 +16,23 @@ class Private:
 
 
 @dataclass(frozen=True)
+class Claim:
+    """Asks for the cluster's lock. The reply is its holder, or None if that is not yet clear."""
+
+    holder: str
+
+
+@dataclass(frozen=True)
 class TakeInventory:
-    """The reply is a list of nodes."""
+    """The reply is a list of nodes, whose keys are Ray's ids for them."""
 
     backend: str | None
+    limit_s: float
+
+
+@dataclass(frozen=True)
+class ListNodes:
+    """The reply is the names of the living nodes, by key."""
 
 
 @dataclass(frozen=True)
@@ -32,23 +41,3 @@ class Execute:
 
     work: Work
     options: Options
-
-
-class Place(NamedTuple):
-    """What `Node.key` holds."""
-
-    node_id: str
-    mask: str | None
-    """The one with which Ray was started there."""
-
-    def gpu_id(self, ordinal: int) -> str:
-        """Ray's name for a GPU. It is a string, since a mask may hold UUIDs."""
-        return self.mask.split(",")[ordinal] if self.mask else str(ordinal)
-
-    @property
-    def key(self) -> str:
-        return json.dumps(self)
-
-    @classmethod
-    def from_key(cls, key: str) -> "Place":
-        return cls(*json.loads(key))

@@ -2,14 +2,14 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
-import ray
+from ray._private import accelerators, worker
 from ray.exceptions import RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fleetbench.agent import inventory
-from fleetbench.agent.cluster.protocol import MASK
+from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Options
 from fleetbench.agent.isolation import Crew
 from fleetbench.agent.ledger import Answer, Work
@@ -22,12 +22,17 @@ _LONGEST_REASON = 300
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|\b(class_name|actor_id|pid|namespace|ip): \S+|\b[0-9a-f]{32,}")
 
 
-def survey(backend: str | None) -> tuple[list[Device] | Fault | InputError, str | None]:
-    """The node's devices, and the mask with which Ray was started there."""
+class Survey(NamedTuple):
+    found: list[Device] | Fault | InputError
+    vendor: str | None = None
+    """Whose GPUs Ray takes its count for. It knows of one vendor on a node."""
+
+
+def survey(backend: str | None) -> Survey:
     try:
-        return inventory.survey(backend), os.environ.get(MASK)
+        return Survey(inventory.survey(backend), masks.VENDORS.get(_rays_mask() or ""))
     except InputError as error:
-        return error, None
+        return Survey(error)
 
 
 class Lease:
@@ -36,19 +41,29 @@ class Lease:
     Its children inherit the mask that Ray gave it, and find their devices by UUID.
     """
 
-    def gpu_ids(self) -> list[str]:
-        return [str(gpu_id) for gpu_id in ray.get_gpu_ids()]
+    def ordinals(self) -> list[int]:
+        """Its GPUs' places among the node's. `ray.get_gpu_ids` spells them as one mask or other."""
+        process: Any = worker.global_worker
+        return [place for place, _ in process.core_worker.resource_ids().get("GPU", [])]
 
     def begin(self, work: Work, options: Options) -> None:
+        for name in masks.stacked_on(_rays_mask()):
+            os.environ.pop(name, None)
         self._crew = Crew(work, options)
 
     def collect(self) -> list[Answer] | None:
         return self._crew.collect(_POLL_S)
 
 
-def pinned(node_id: str) -> dict[str, Any]:
-    """Options for work that must run on this node or fail."""
-    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
+def _rays_mask() -> str | None:
+    manager = accelerators.get_accelerator_manager_for_resource("GPU")
+    return manager.get_visible_accelerator_ids_env_var() if manager else None
+
+
+def pinned(node_id: str, at_once: bool = False) -> dict[str, Any]:
+    """Options for work that must run on this node or fail; with `at_once`, fail and not queue."""
+    strategy = NodeAffinitySchedulingStrategy(node_id, soft=False, _fail_on_unavailable=at_once)
+    return {"scheduling_strategy": strategy}
 
 
 def explain(error: BaseException) -> str:

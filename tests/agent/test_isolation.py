@@ -1,15 +1,17 @@
+import os
 import subprocess
 import sys
+import time
 import uuid
 from dataclasses import replace
 
 import pytest
 
-from fleetbench.agent import isolation
+from fleetbench.agent import child, isolation
 from fleetbench.agent.executor import Options
 from fleetbench.agent.local import LocalExecutor
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.errors import InputError, RunError
 from tests.agent.harness import eventually, outcomes, plan_for, processes_with, run, statuses
 from tests.standin import card
 
@@ -42,6 +44,39 @@ def test_a_device_that_does_not_open_answers_every_case(stand_in, monkeypatch):
         for index, status in enumerate(["timeout", "error", "busy", "ok"])
         for dtype in TYPES
     }
+
+
+def test_a_child_that_cannot_be_killed_loses_its_device_and_holds_up_nothing(stand_in, monkeypatch):
+    stand_in("L4", node := uuid.uuid4().hex, faults="0:bf16=hang")
+    planned = plan_for([Node("here", (card("L4", node=node),))], TYPES)
+    # In place of a process that is stuck in a GPU's driver, where no signal reaches it.
+    monkeypatch.setattr(os, "killpg", lambda *_: None)
+    monkeypatch.setattr(child, "_KILL_S", 0.1)
+    monkeypatch.setattr(isolation, "_CLOSE_S", 0.1)
+    with LocalExecutor() as executor:
+        found = [*run(executor, planned, timeout_s=4).values()]
+    assert [outcome.status for outcome in found] == ["ok", "timeout", "lost"]
+    assert "cannot be killed" in found[2].reason
+    eventually(lambda: not processes_with("STANDIN_NODE", node))
+
+
+def test_the_deadline_stops_the_work_and_leaves_the_rest_pending(stand_in):
+    stand_in("L4", node := uuid.uuid4().hex, faults="0:fp16=hang")
+    planned = plan_for([Node("here", (card("L4", node=node),))], TYPES)
+    with LocalExecutor() as executor:
+        found = run(executor, planned, timeout_s=3000, deadline_at=time.time() + 1)
+        assert not processes_with("STANDIN_NODE", node)
+    assert {(o.status, o.reason) for o in found.values()} == {
+        ("pending", "the run's deadline passed")
+    }
+
+
+def test_the_deadline_bounds_a_search_for_devices_that_hangs(stand_in, tmp_path):
+    (faults := tmp_path / "faults").write_text("*:discover=hold")
+    stand_in("L4", faults=f"@{faults}")
+    with pytest.raises(RunError, match="deadline passed during the search for devices"):
+        LocalExecutor(time.time() + 0.2).inventory("standin")
+    faults.write_text("")
 
 
 def test_a_busy_device_is_measured_once_it_comes_free(stand_in, monkeypatch):
@@ -101,7 +136,9 @@ def test_a_deadline_grows_with_size_iterations_and_duration():
     assert isolation.deadline_s(large, replace(case, burn_s=7200), 120) > 7320
 
 
-@pytest.mark.parametrize("options", [{"wait_s": -1}, {"timeout_s": 0}, {"wait_s": float("nan")}])
+@pytest.mark.parametrize(
+    "options", [{"wait_s": -1}, {"timeout_s": 0}, {"wait_s": float("nan")}, {"max_nodes": 0}]
+)
 def test_senseless_deadlines_are_refused(options):
     with pytest.raises(InputError):
         Options(**options)

@@ -26,13 +26,14 @@ def test_the_first_answer_counts_and_a_case_with_none_is_lost(sent):
     }
 
 
-def test_what_a_failed_executor_still_owed_is_lost_with_its_reason():
+def test_what_an_executor_that_is_cut_off_still_owed_is_pending_with_its_reason():
     def measure(work):
         yield [Answer(0, 0, Outcome(Status.OK))]
         raise RunError("the head died")
 
     found = outcomes(account(PLAN, measure), PLAN)
     assert [outcome.reason for outcome in found.values()] == [None, *["the head died"] * 3]
+    assert [*statuses(found).values()] == ["ok", *["pending"] * 3]
 
 
 def test_a_faulty_device_is_answered_for_and_never_run():

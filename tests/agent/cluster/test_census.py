@@ -1,4 +1,8 @@
-from fleetbench.agent.cluster.census import node_from
+from dataclasses import replace
+
+from fleetbench.agent.cluster.bare import may_have_gpu
+from fleetbench.agent.cluster.census import name_of, node_from
+from fleetbench.agent.cluster.remote import Survey
 from fleetbench.schemas.device import Device, Fault
 from fleetbench.schemas.result import Status
 from tests.standin import card
@@ -6,7 +10,7 @@ from tests.standin import card
 
 def devices(found, backend=None, **resources):
     entry = {"NodeID": "ab", "NodeManagerHostname": "n1", "Resources": resources}
-    node = node_from(entry, found, None, backend)
+    node = node_from(entry, Survey(found, "nvidia"), backend)
     return {d.id_on(node.name): d.fault and d.fault.status for d in node.devices}
 
 
@@ -31,3 +35,40 @@ def test_a_head_that_offers_no_cpus_is_not_measured():
     cpu = Device("cpu", 0, ordinal=0)
     assert devices([cpu], "cpu") == {}
     assert devices([cpu], "cpu", CPU=8.0, GPU=1.0) == {"n1/cpu": None}
+
+
+def test_a_node_that_fails_its_inventory_has_an_entry_even_if_ray_counts_no_gpu():
+    assert devices(Fault("it crashed", "look")) == {"n1/index:0": "error"}
+
+
+def test_amd_gpus_that_ray_does_not_count_need_amdsmi():
+    entry = {"NodeID": "ab", "NodeManagerHostname": "n1", "Resources": {}}
+    (device,) = node_from(entry, Survey([card("Navi4")], "nvidia"), None).devices
+    assert "amdsmi" in device.fault.cure
+
+
+def test_ray_counts_the_gpus_of_one_vendor_on_a_mixed_node():
+    found = [card("L4"), replace(card("Navi4", 1), ordinal=0)]
+    assert devices(found, GPU=1.0) == {"GPU-here-0": None, "GPU-here-1": "error"}
+    assert devices([card("Navi4")], GPU=1.0) == {"GPU-here-0": None}  # counted by --num-gpus
+
+
+def test_a_node_is_named_by_its_label_then_its_environment_then_its_host():
+    pod = {"NodeManagerHostname": "pod-x7k2"}
+    assert name_of(pod) == "pod-x7k2"
+    assert name_of(pod, "gpu17") == "gpu17"
+    assert name_of(pod | {"Labels": {"fleetbench/node": "gpu3"}}, "gpu17") == "gpu3"
+
+
+def test_a_node_without_fleetbench_can_tell_whether_it_has_a_gpu(tmp_path):
+    def plug(slot, vendor, kind):
+        (tmp_path / slot).mkdir()
+        (tmp_path / slot / "vendor").write_text(f"{vendor}\n")
+        (tmp_path / slot / "class").write_text(f"{kind}\n")
+
+    plug("console", "0x1a03", "0x030000")
+    plug("audio", "0x10de", "0x040300")
+    assert not may_have_gpu(tmp_path)
+    plug("card", "0x10de", "0x030200")
+    assert may_have_gpu(tmp_path)
+    assert may_have_gpu(tmp_path / "no bus to read")

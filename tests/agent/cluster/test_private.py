@@ -76,6 +76,7 @@ def test_submit_verifies_the_cpu_and_touches_no_other_machine(tmp_path, monkeypa
         assert [address for address in addresses if not is_loopback(address)] == []
 
 
+@pytest.mark.slow
 def test_it_leases_the_gpus_of_the_users_mask_listens_on_loopback_and_ends_whole(
     stand_in, monkeypatch
 ):
@@ -99,6 +100,7 @@ def test_it_leases_the_gpus_of_the_users_mask_listens_on_loopback_and_ends_whole
     assert not list(Path(os.environ["RAY_TMPDIR"]).iterdir())
 
 
+@pytest.mark.slow
 def test_it_ends_with_a_submitter_that_is_killed(stand_in):
     stand_in("L4", faults="0:bf16=hang")
     script = """if True:

@@ -1,0 +1,45 @@
+"""One run at a time on a cluster, wherever each is submitted from.
+
+The lock is a named actor that the driver owns, so Ray frees it however the driver ends.
+"""
+
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayActorError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from fleetbench.agent.cluster import bare
+
+_ANSWER_S = 5.0
+
+
+class ClusterLock:
+    def __init__(self) -> None:
+        self._plaque: Any = None  # Ray ends an actor whose owner drops its handle
+
+    def claim(self, holder: str) -> str | None:
+        """Who has it now. None while its actor is starting, or ending."""
+        options = {
+            "name": "lock",
+            "namespace": "fleetbench",
+            "get_if_exists": True,
+            "num_cpus": 0,
+            "max_restarts": -1,  # the loss of its worker must not let a second run in
+        }
+        if not ray.util.client.ray.is_connected():  # type: ignore[no-untyped-call]
+            here = ray.get_runtime_context().get_node_id()
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(here, soft=True)
+        actor: Any = ray.remote(bare.Plaque)
+        try:
+            plaque = actor.options(**options).remote(holder)
+            self._plaque = self._plaque or plaque
+            found = str(ray.get(plaque.holder.remote(), timeout=_ANSWER_S))
+        except GetTimeoutError:
+            return None
+        except (RayActorError, ValueError):  # the holder has just gone
+            self._plaque = None
+            return None
+        if found != holder:
+            self._plaque = None
+        return found

@@ -1,0 +1,40 @@
+"""One run at a time on a machine, for the private Ray, which has no cluster to hold the lock."""
+
+import contextlib
+import fcntl
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+from fleetbench.kernels import cache
+from fleetbench.schemas.errors import RunError
+
+
+class MachineLock:
+    """A file lock, which the kernel frees when its holder dies."""
+
+    def __init__(self) -> None:
+        name = f"fleetbench-{os.getuid()}-{socket.gethostname()}.lock"  # machines may share a home
+        for folder in (cache.directory(), Path(tempfile.gettempdir())):
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+                self._file = os.fdopen(descriptor, "r+", errors="replace")
+                return
+        raise RunError(f"cannot make a lock in {cache.directory()}; set FLEETBENCH_CACHE")
+
+    def claim(self, holder: str) -> str | None:
+        """Who has it now. None if that one has not yet said."""
+        self._file.seek(0)
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return self._file.read() or None
+        self._file.truncate()
+        self._file.write(holder)
+        self._file.flush()
+        return holder
+
+    def close(self) -> None:
+        self._file.close()

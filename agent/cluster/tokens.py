@@ -1,0 +1,39 @@
+"""Ray's token. Ray reads it; we only keep it out of messages, and say what is wrong with it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+_VARIABLE, _PATH_VARIABLE = "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"
+_CURE = (
+    f"put the output of `ray get-auth-token` on the head in {_VARIABLE}, "
+    f"in the file that {_PATH_VARIABLE} names, or in ~/.ray/auth_token"
+)
+
+
+def find() -> tuple[str, str] | None:
+    """The token that Ray would use, and where it is."""
+    if token := os.environ.get(_VARIABLE, "").strip():
+        return token, _VARIABLE
+    path = os.path.expanduser(os.environ.get(_PATH_VARIABLE) or "~/.ray/auth_token")  # noqa: PTH111
+    with contextlib.suppress(OSError):
+        if token := Path(path).read_text(errors="replace").strip():
+            return token, path
+    return None
+
+
+def conceal(text: str) -> str:
+    return text.replace(found[0], "<token>") if (found := find()) else text
+
+
+def explain_refusal(rays_words: str) -> str:
+    if (mode := os.environ.get("RAY_AUTH_MODE", "token")).lower() != "token":
+        return f"it wants a token, and RAY_AUTH_MODE is {mode!r} here; set it to token"
+    without = "set RAY_AUTH_MODE=disabled if the cluster has none"
+    if not (found := find()):
+        path = os.environ.get(_PATH_VARIABLE)
+        where = f"in {path}" if path else "here"
+        return f"there is no token {where}; {_CURE}, or {without}"
+    if "authentication disabled" in rays_words:
+        return f"it did not take the token in {found[1]}; {_CURE}, or {without}"
+    return f"it refused the token in {found[1]}; {_CURE}"

@@ -1,0 +1,34 @@
+"""The private Ray's lock. That of a cluster is tried in tests/faults."""
+
+import subprocess
+import sys
+
+import pytest
+
+from fleetbench.agent.cluster import ClusterExecutor, executor
+from fleetbench.agent.executor import OverlapError
+
+HOLDER = """if True:
+    import sys
+    from fleetbench.agent.cluster import ClusterExecutor
+    executor = ClusterExecutor("local")
+    executor.exclusive("run one")
+    print("locked", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_it_names_its_holder_and_is_freed_when_that_is_killed(monkeypatch):
+    monkeypatch.setattr(executor, "_FREEING_S", 0)
+    monkeypatch.setattr(executor, "_CLAIM_AGAIN_S", 0.01)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLDER], **pipes) as first:
+        first.stdout.readline()
+        with ClusterExecutor("local") as second:
+            with pytest.raises(OverlapError, match=rf"run one \(process {first.pid} on "):
+                second.exclusive("run two")
+            second.exclusive("run two", wait_s=60, on_wait=lambda _: first.kill())
+            with ClusterExecutor("local") as third, pytest.raises(OverlapError, match="run two"):
+                third.exclusive("run three")
+    with ClusterExecutor("local") as fourth:
+        fourth.exclusive("run four")
