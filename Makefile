@@ -27,7 +27,7 @@ test-slow: setup-dev
 # For the owner of a Navi4 card. Without one it fails, rather than pass by skipping.
 test-amd: GPU = rocm
 test-amd: setup-dev
-	"$(bin)/python" -m pytest -m amd --require-cards $(ARGS)
+	TEST_BACKEND=hip "$(bin)/python" -m pytest -m amd --require-cards $(ARGS)
 
 lint: setup-dev
 	"$(bin)/ruff" check

@@ -7,31 +7,26 @@ import argparse
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))  # nothing is installed yet
+
+from fleetbench.agent.wheels import pycuda  # noqa: E402
+from fleetbench.schemas.errors import RunError  # noqa: E402
+
+CUDA_EXTRAS = tuple(pycuda.HEADERS)
 NO_GPU, ROCM = "none", "rocm"
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 AMD_VENDOR, GPU_CLASSES = "0x1002", ("0x03", "0x12")  # display controllers and accelerators
 # Each level of set-up includes those before it, and their extras.
 LEVELS = {"run": [], "dev": ["dev"], "tools": ["dev", ROCM, "sycl", "tools"]}
 CUDA13_DRIVER, CUDA13_CAPABILITY = 580, (7, 5)
-# The wheels that hold cuda.h and cudaProfiler.h.
-HEADERS = {
-    "cuda12": ("nvidia-cuda-runtime-cu12", "nvidia-cuda-profiler-api-cu12"),
-    "cuda13": ("nvidia-cuda-runtime", "nvidia-cuda-profiler-api"),
-}
-
-
-class SetupError(Exception):
-    """Its message says what to do."""
 
 
 def extra_for(listing: str) -> str:
@@ -53,7 +48,7 @@ def list_cards() -> str:
     except OSError:
         return ""
     except subprocess.TimeoutExpired:
-        raise SetupError("nvidia-smi hangs; choose with GPU=cuda13, cuda12 or none") from None
+        raise RunError("nvidia-smi hangs; choose with GPU=cuda13, cuda12 or none") from None
 
 
 def has_amd_card(devices: Path = PCI_DEVICES) -> bool:
@@ -74,7 +69,7 @@ def detect_extra() -> str:
 def extras_for(gpu: str, level: str) -> list[str]:
     """The tests compile CUDA kernels on every machine, so without a CUDA extra they get NVRTC."""
     own = [] if gpu == NO_GPU else [gpu]
-    nvrtc = ["nvrtc"] if level != "run" and gpu not in HEADERS else []
+    nvrtc = ["nvrtc"] if level != "run" and gpu not in CUDA_EXTRAS else []
     return sorted({*own, *nvrtc, *LEVELS[level]})
 
 
@@ -83,7 +78,7 @@ class Environment:
         self._path, self._gpu = path.absolute(), gpu
         self._python = self._path / "bin" / "python"
         self._pins = [ROOT / "pins" / "common.txt"]
-        self._pins += [ROOT / "pins" / f"{gpu if gpu in HEADERS else 'cuda13'}.txt"]
+        self._pins += [ROOT / "pins" / f"{gpu if gpu in CUDA_EXTRAS else 'cuda13'}.txt"]
 
     def set_up(self, level: str) -> None:
         self._install_project(level)
@@ -95,17 +90,18 @@ class Environment:
         state = hashlib.sha256(repr((inputs, self._gpu, ROOT)).encode()).hexdigest()
         if self._stamp(level) == state:
             return
-        pycuda = self._pycuda_pins()
-        needs_pycuda = self._gpu in HEADERS and self._stamp("pycuda") != pycuda
-        compiler = _compiler() if needs_pycuda else None  # before any download
+        pycuda_state = f"{self._pin_of('pycuda')} for {self._gpu}"
+        needs_pycuda = self._gpu in CUDA_EXTRAS and self._stamp("pycuda") != pycuda_state
+        if needs_pycuda:
+            pycuda.compiler(sys.executable)  # which stops us before any download, if there is none
         extras = extras_for(self._gpu, level)
         project = f"[{','.join(extras)}]" if extras else ""
         _say(f"Installing fleetbench{project} in {self._path}")
         self._create()
         self._pip("install", "setuptools", "numpy")  # builds use these, so they are pinned too
-        if compiler:
-            self._install_pycuda(compiler)
-            self._write_stamp("pycuda", pycuda)
+        if needs_pycuda:
+            self._install_pycuda()
+            self._write_stamp("pycuda", pycuda_state)
         self._pip("install", "--no-build-isolation", "--editable", f"{ROOT}{project}")
         for name in LEVELS:
             if set(LEVELS[name]) <= set(extras):
@@ -128,43 +124,24 @@ class Environment:
         if self._python.exists() and (self._path / "bin" / "pip").exists():
             return
         if not find_spec("ensurepip"):
-            raise SetupError("this Python has no venv module; install it (Debian: python3-venv)")
-        _run("creating the environment", sys.executable, "-m", "venv", self._path)
+            raise RunError("this Python has no venv module; install it (Debian: python3-venv)")
+        pycuda.run("creating the environment", sys.executable, "-m", "venv", self._path)
 
-    def _pycuda_pins(self) -> str:
-        """PyCUDA is built again only when these change."""
+    def _pin_of(self, name: str) -> str:
         pins = "".join(path.read_text() for path in self._pins).splitlines()
-        wanted = ("pycuda", *HEADERS.get(self._gpu, ()))
-        return " ".join(pin for pin in pins if pin.partition("==")[0] in wanted)
+        return next(pin for pin in pins if pin.startswith(f"{name}=="))
 
-    def _install_pycuda(self, compiler: list[str]) -> None:
-        """PyCUDA ships as source. This builds it with no CUDA toolkit, from NVIDIA's wheels."""
+    def _install_pycuda(self) -> None:
         _say("Building PyCUDA, which takes a few minutes, once")
         with tempfile.TemporaryDirectory() as name:
             work = Path(name)
-            self._pip("install", "--no-deps", "--target", work / "headers", *HEADERS[self._gpu])
-            self._pip("download", "--no-deps", "--no-build-isolation", "--dest", work, "pycuda")
-            shutil.unpack_archive(next(work.glob("pycuda-*.tar.gz")), work / "source")
-            (source,) = (work / "source").iterdir()
-            # Drivers often come without the link libcuda.so. An empty library under the real one's
-            # name serves the linker, and the real one is loaded at run time.
-            empty = ["-shared", "-x", "c++", os.devnull, "-Wl,-soname,libcuda.so.1"]
-            _run("the C++ compiler", *compiler, *empty, "-o", work / "libcuda.so")
-            settings = {
-                "CUDA_INC_DIR": sorted({str(h.parent) for h in work.glob("headers/**/cuda*.h")}),
-                "CUDADRV_LIB_DIR": [str(work)],
-                "CUDA_ENABLE_CURAND": False,
-                "CXXFLAGS": ["-g0", "-O1", "-w"],
-                "LDFLAGS": [f"-L{work}", "-Wl,--no-as-needed", "-lcuda"],
-            }
-            lines = (f"{key} = {value!r}\n" for key, value in settings.items())
-            (source / "siteconf.py").write_text("".join(lines))
-            self._pip("install", "--no-build-isolation", "--force-reinstall", source)
+            archive = pycuda.download(self._python, self._pin_of("pycuda"), work)
+            pycuda.build(self._python, archive, self._gpu, work)
+            self._pip("install", "--force-reinstall", *work.glob("pycuda-*.whl"))
 
     def _pip(self, command: str, *arguments: str | Path) -> None:
         pins = [f"--constraint={path}" for path in self._pins]
-        quiet = ["--quiet", "--disable-pip-version-check"]
-        _run(f"pip {command}", self._python, "-m", "pip", command, *quiet, *pins, *arguments)
+        pycuda.pip(self._python, command, *pins, *arguments)
 
     def _stamp(self, name: str) -> str | None:
         path = self._path / f"{name}.stamp"
@@ -174,26 +151,6 @@ class Environment:
         (self._path / f"{name}.stamp").write_text(state)
 
 
-def _compiler() -> list[str]:
-    """The C++ compiler that setuptools will call."""
-    command = shlex.split(os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++")
-    if not shutil.which(command[0]):
-        lacking = f"a C++ compiler, and {command[0]} is not on PATH"
-    elif not Path(sysconfig.get_path("include"), "Python.h").exists():
-        lacking = "Python's headers, and Python.h is missing"
-    else:
-        return command
-    raise SetupError(
-        f"PyCUDA is built from source, which needs {lacking}; "
-        "install g++ and python3-dev (Debian), or gcc-c++ and python3-devel (Red Hat)"
-    )
-
-
-def _run(what: str, *command: str | Path) -> None:
-    if subprocess.run(command, stdout=sys.stderr).returncode:
-        raise SetupError(f"{what} failed; its own message is above")
-
-
 def _say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -201,13 +158,13 @@ def _say(message: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=ROOT / ".venv")
-    parser.add_argument("--gpu", choices=["auto", *HEADERS, ROCM, NO_GPU], default="auto")
+    parser.add_argument("--gpu", choices=["auto", *CUDA_EXTRAS, ROCM, NO_GPU], default="auto")
     parser.add_argument("--level", choices=LEVELS, default="run", help="how much to install")
     options = parser.parse_args()
     try:
         gpu = detect_extra() if options.gpu == "auto" else options.gpu
         Environment(options.venv, gpu).set_up(options.level)
-    except (SetupError, OSError) as error:
+    except (RunError, OSError) as error:
         sys.exit(f"Set-up stopped: {error}")
 
 

@@ -58,5 +58,6 @@ unpack_from_debian() {
 from_conda_forge hip hip-runtime-amd=6.3.3
 from_conda_forge seaweedfs seaweedfs=4.18
 from_conda_forge shellcheck shellcheck=0.11.0
-from_debian chromium:chromium ip:iproute2 strace:strace systemd-analyze:systemd unshare:util-linux
+from_debian cc:gcc c++:g++ chromium:chromium ip:iproute2 strace:strace systemd-analyze:systemd \
+  unshare:util-linux
 unpack_from_debian promtool prometheus

@@ -90,4 +90,3 @@ def test_every_requirement_has_a_pin_that_satisfies_it(gpu):
     chosen = [line for extra in bootstrap.extras_for(gpu, "tools") for line in extras[extra]]
     for wanted in map(Requirement, [*PROJECT["dependencies"], *chosen]):
         assert pinned[canonicalize_name(wanted.name)] in wanted.specifier, wanted
-    assert set(bootstrap.HEADERS[gpu]) <= pinned.keys()

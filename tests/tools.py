@@ -71,6 +71,7 @@ def _netns() -> Path | None:
 
 
 _TOOLS = {
+    "cc": ("a C compiler", lambda: _program("cc")),
     "chromium": ("Chromium and Playwright", _chromium),
     "hadolint": ("hadolint", lambda: _program("hadolint")),
     "hip": ("the HIP compiler", _hip),

@@ -13,6 +13,16 @@ RELATIONS = {
     "gt": operator.gt,
     "ge": operator.ge,
 }
+# These are false for a NaN, and each has an opposite that is true for one.
+_ORDERED = {
+    **RELATIONS,
+    "lg": lambda a, b: (a < b) | (a > b),
+    "o": lambda a, b: ~np.isnan(a) & ~np.isnan(b),
+}
+FLOAT_RELATIONS = _ORDERED | {
+    "u" if name == "o" else f"n{name}": lambda a, b, relation=relation: ~relation(a, b)
+    for name, relation in _ORDERED.items()
+}
 
 
 def shift_left(value, by):

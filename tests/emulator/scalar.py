@@ -14,10 +14,11 @@ _SCC = object()  # among an instruction's source types: the condition code
 _TYPES = {"b32": U32, "u32": U32, "i32": I32, "f32": F32, "b64": U64, "u64": U64}
 
 
-def _define(opcode, function, *types, tests_zero=False):
+def _define(opcode, function, *types, tests_zero=False, accumulates=False):
     """`function` gives the result, or the result and SCC. Else SCC may say that it is not zero."""
 
     def run(waves, target, *sources):
+        sources += (target,) * accumulates
         values = [waves.read(source, dtype) for source, dtype in zip(sources, types, strict=False)]
         result = function(*values, *[waves.scc] * (_SCC in types))
         if isinstance(result, tuple):
@@ -128,3 +129,6 @@ _define_short("s_mulk_i32", "s_mul_i32")
 _define("s_add_f32", operator.add, F32, F32)
 _define("s_sub_f32", operator.sub, F32, F32)
 _define("s_mul_f32", operator.mul, F32, F32)
+_define("s_fmac_f32", do.fma, F32, F32, F32, accumulates=True)
+for _name, _relation in do.FLOAT_RELATIONS.items():
+    _define_comparison(f"s_cmp_{_name}_f32", _relation, F32)

@@ -64,11 +64,7 @@ def _read(waves, sources, types):
 
 
 def _reversed(function):
-    return lambda a, b, **modifiers: function(b, a, **modifiers)
-
-
-def _negated(relation):
-    return lambda a, b: ~relation(a, b)
+    return lambda a, b, *rest, **modifiers: function(b, a, *rest, **modifiers)
 
 
 # Moves and bits.
@@ -81,7 +77,9 @@ def _permute(high, low, selectors):
         pick = selectors >> place & 0xFF
         if ((pick >= 8) & (pick < 12)).any():
             raise UnknownError("a selector that spreads a sign")
-        byte = np.select([pick < 8, pick == 12], [do.shift_right(both, 8 * pick) & 0xFF, 0], 0xFF)
+        byte = np.where(
+            pick < 8, do.shift_right(both, 8 * pick) & 0xFF, (pick > 12) * np.uint8(0xFF)
+        )
         result = result | byte.astype(U32) << place
     return result
 
@@ -161,6 +159,7 @@ _define_with_flag("v_add_co_u32", do.add_with_carry, U32, U32)
 _define_with_flag("v_sub_co_u32", do.subtract_with_borrow, U32, U32)
 _define_with_flag("v_add_co_ci_u32", _carrying(do.add_with_carry), U32, U32, U32)
 _define_with_flag("v_sub_co_ci_u32", _carrying(do.subtract_with_borrow), U32, U32, U32)
+_define_with_flag("v_subrev_co_ci_u32", _carrying(_reversed(do.subtract_with_borrow)), *[U32] * 3)
 _define_with_flag("v_mad_co_u64_u32", _mad_64, U32, U32, U64)
 _define_with_flag("v_mad_co_i64_i32", _mad_64, I32, I32, I64)
 for _sign, _type in ("u", U32), ("i", I32):
@@ -219,6 +218,8 @@ _define("v_fmac_f32", do.fma, F32, F32, F32, implied=lambda target: (target,))
 _define("v_fmaak_f32", do.fma, F32, F32, F32)
 _define("v_fmamk_f32", do.fma, F32, F32, F32)
 _define("v_sqrt_f32", np.sqrt, F32)
+_define("v_s_sqrt_f32", np.sqrt, F32)  # from a scalar register to another
+_define("v_s_rcp_f32", np.reciprocal, F32)
 _define("v_rcp_f32", np.reciprocal, F32)
 _define("v_rcp_iflag_f32", np.reciprocal, F32)
 # A card scales a division's operands at the ends of the exponent's range, and v_div_fmas scales
@@ -227,17 +228,10 @@ _define_with_flag("v_div_scale_f32", lambda a, divisor, dividend: (a, False), F3
 _define("v_div_fmas_f32", do.fma, F32, F32, F32)
 _define("v_div_fixup_f32", _fix_quotient, F32, F32, F32)
 _define_comparison("class_f32", _is_of_class, F32, U32)
-_ORDERED = {
-    **do.RELATIONS,
-    "lg": lambda a, b: (a < b) | (a > b),
-    "o": lambda a, b: ~np.isnan(a) & ~np.isnan(b),
-}
 for _kind in "f32", "f64":
     _type = _TYPES[_kind]
     _define(f"v_add_{_kind}", operator.add, _type, _type)
     _define(f"v_mul_{_kind}", operator.mul, _type, _type)
     _define(f"v_fma_{_kind}", do.fma, _type, _type, _type)
-    for _name, _relation in _ORDERED.items():
-        _opposite = "u" if _name == "o" else f"n{_name}"
+    for _name, _relation in do.FLOAT_RELATIONS.items():
         _define_comparison(f"{_name}_{_kind}", _relation, _type, _type)
-        _define_comparison(f"{_opposite}_{_kind}", _negated(_relation), _type, _type)
