@@ -29,10 +29,15 @@ def plan(
     nodes: Sequence[Node], cases: Iterable[Case], catalogue: Catalogue, selection: Selection
 ) -> Plan:
     """Raises InputError for a choice that matches nothing, or a case that a device cannot hold."""
+    return assign(selection.apply(nodes, candidates(nodes, catalogue)), cases)
+
+
+def assign(chosen: Iterable[Target], cases: Iterable[Case]) -> Plan:
+    """Gives each device the cases, with their pipes and sizes filled in."""
     wanted = [_with_known_arch(case) for case in cases]
     by_kind: dict[object, tuple[Case, ...]] = {}
     targets = []
-    for target in selection.apply(nodes, _candidates(nodes, catalogue)):
+    for target in chosen:
         d = target.device
         kind = (d.is_cpu, d.memory_bytes, d.abilities, d.own_impl, d.vendor_impl, bool(d.fault))
         if kind not in by_kind:
@@ -41,7 +46,7 @@ def plan(
     return tuple(targets)
 
 
-def _candidates(nodes: Sequence[Node], catalogue: Catalogue) -> list[Target]:
+def candidates(nodes: Sequence[Node], catalogue: Catalogue) -> list[Target]:
     """Each device once. Ray nodes that share a machine all list its GPUs, and one can use each."""
     names = {device.name for node in nodes for device in node.devices if device.name}
     skus = {name: catalogue.identify(name) for name in names}

@@ -1,69 +1,175 @@
 """Writes one run: its settings and plan, its rows as they arrive, and last its published file."""
 
-import json
+import contextlib
+import fcntl
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetbench.aggregator import parquet, snapshot
 from fleetbench.aggregator.rows import to_table
-from fleetbench.aggregator.store import RESULTS, RUNS, Store
+from fleetbench.aggregator.store import RESULTS, RUNS, Store, cause
+from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Plan, Result
 from fleetbench.schemas.result import Outcome, Status
 
 # Executors report at least once a second, so no row waits more than two.
 _FLUSH_S = 1.0
+_MOST_WAITING = 20_000
+_PLAN = "000000-plan"
+# A device's columns then repeat in runs, and a query for one node skips the other row groups.
+_ORDER = ("node", "device_id", "case_id", "impl")
 
 
 class Recorder:
     def __init__(
-        self, store: Store, tag: str | None = None, clock: Callable[[], float] = time.monotonic
+        self,
+        store: Store,
+        tag: str | None = None,
+        clock: Callable[[], float] = time.monotonic,
+        run_id: str | None = None,
     ) -> None:
-        """Checks that the store can be written. Nothing is written until `begin`."""
-        now = datetime.now(UTC)
-        self.run_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        """For a new run, or the unfinished `run_id`. It checks the store, and writes nothing."""
+        self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self._store, self._tag, self._clock = store, tag, clock
-        self._folder, self._month = f"{RUNS}/{self.run_id}", f"{RESULTS}/{now:%Y/%m}"
+        self._folder = f"{RUNS}/{self.run_id}"
+        self._month = f"{RESULTS}/{self.run_id[:4]}/{self.run_id[4:6]}"
         self._waiting: list[Result] = []
         self._parts = 0
+        self._planned: int | None = None
         self._flushed_at = clock()
+        self.is_published = False
+        self._hold = contextlib.ExitStack()
         store.check_writable(self._folder, self._month)
         snapshot.check_format(store)
 
     def begin(self, plan: Plan, settings: Mapping[str, object]) -> None:
-        text = json.dumps(settings, indent=2, default=str) + "\n"
-        self._store.create(f"{self._folder}/settings.json", text.encode())
+        self._store.create(_settings_name(self.run_id), parquet.seal_json(settings))
+        self._claim()
         pending = Outcome(Status.PENDING)
         rows = (Result(target, case, pending) for target in plan for case in target.cases)
-        self._write("000000-plan", rows)
+        table = to_table(rows, self.run_id, self._tag)
+        self._write(_PLAN, table)
+        self._planned = len(table)
+
+    def reopen(self) -> pa.Table:
+        """The rows that are still `pending`. Later parts will follow the stored ones."""
+        self._claim()
+        names = self._store.list_parquet(self._folder)
+        numbers = (PurePosixPath(name).name.partition("-")[0] for name in names)
+        self._parts = max((int(number) for number in numbers if number.isdecimal()), default=0)
+        # A damaged part may hold a fault, which measuring again would erase.
+        rows = self._read(names, "resumed")
+        return rows.filter(pc.field("status") == str(Status.PENDING))
 
     def add(self, results: Iterable[Result]) -> None:
         """Call it at least once a second, if need be with no results."""
         self._waiting += results
-        if self._clock() - self._flushed_at >= _FLUSH_S:
+        if self._clock() - self._flushed_at >= _FLUSH_S or len(self._waiting) >= _MOST_WAITING:
             self.flush()
+
+    def give_up(self, rows: pa.Table, reason: str) -> None:
+        """Records planned rows as `lost`, where no device is left to give a result for."""
+        changes = {"status": str(Status.LOST), "reason": reason, "measured_at": datetime.now(UTC)}
+        for name, value in changes.items():
+            column = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(rows))
+            rows = rows.set_column(SCHEMA.get_field_index(name), name, column)
+        self._write_part(rows)
 
     def flush(self) -> None:
         """May be called again after an interrupt: a row that is written twice is read once."""
         if self._waiting:
-            self._parts += 1
-            self._write(f"{self._parts:06}-part", self._waiting)
-            self._waiting = []
             self._flushed_at = self._clock()
+            self._write_part(to_table(self._waiting, self.run_id, self._tag))
+            self._waiting = []
 
     def publish(self) -> None:
         self.flush()
         names = self._store.list_parquet(self._folder)
-        rows, damaged = snapshot.read_run(self._store, names)
-        if damaged or not names:
-            cause = damaged[0] if damaged else "its files were deleted"
-            raise RunError(f"run {self.run_id} cannot be published: {cause}")
-        self._store.create(f"{self._month}/{self.run_id}.parquet", parquet.encode(rows))
-        for name in names:
-            self._store.discard(name)
+        data = parquet.encode(self._read(names, "published"))
+        self._store.create(f"{self._month}/{self.run_id}.parquet", data)
+        self.is_published = True
+        self._store.discard(*names)
+        self.close()
 
-    def _write(self, stem: str, results: Iterable[Result]) -> None:
-        data = parquet.encode(to_table(results, self.run_id, self._tag))
-        self._store.create(f"{self._folder}/{stem}.parquet", data)
+    def close(self) -> None:
+        """From now on, another process may resume the run."""
+        self._hold.close()
+
+    def _claim(self) -> None:
+        """The kernel frees this lock when its holder dies, however that happens.
+
+        It reaches as far as the file system's locks do. Beyond that, the cluster's lock stands in.
+        """
+        try:
+            descriptor = os.open(self._store.local_path(_settings_name(self.run_id)), os.O_RDWR)
+            self._hold.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise RunError(f"run {self.run_id} is still under way") from None
+        except OSError:
+            self.close()
+
+    def _read(self, names: list[str], purpose: str) -> pa.Table:
+        """The run's rows in order. Of those with one key, the last counts."""
+        if not names:
+            raise RunError(f"run {self.run_id} cannot be {purpose}: its files were deleted")
+        self._store.prefetch(names)
+        plan = [name for name in names if PurePosixPath(name).stem == _PLAN]
+        tables = [self._decode(name, purpose) for name in names if name not in plan]
+        order = _last_in_order(tables)
+        if len(order) != self._planned:  # or else the plan has no row to add
+            tables[:0] = (self._decode(name, purpose) for name in plan)
+            order = _last_in_order(tables)
+        # Each column is freed as it is copied, since a fleet's rows take most of a gigabyte.
+        columns = pa.concat_tables(tables).columns
+        del tables
+        return pa.table([columns.pop(0).take(order) for _ in SCHEMA], schema=SCHEMA)
+
+    def _decode(self, name: str, purpose: str) -> pa.Table:
+        try:
+            return parquet.decode(self._store.read(name))
+        except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
+            why = f"{self._store.path(name)}: {_why(error)}"
+            raise RunError(f"run {self.run_id} cannot be {purpose}: {why}") from None
+
+    def _write_part(self, rows: pa.Table) -> None:
+        self._parts += 1
+        self._write(f"{self._parts:06}-part", rows)
+
+    def _write(self, stem: str, rows: pa.Table) -> None:
+        self._store.create(f"{self._folder}/{stem}.parquet", parquet.encode(rows))
+
+
+def read_settings(store: Store, run_id: str) -> dict[str, Any]:
+    name = _settings_name(run_id)
+    try:
+        return parquet.unseal_json(store.read(name))
+    except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
+        raise RunError(f"cannot read {store.path(name)}: {_why(error)}") from None
+
+
+def _why(error: Exception) -> str:
+    return cause(error) if isinstance(error, OSError) else str(error)
+
+
+def _settings_name(run_id: str) -> str:
+    return f"{RUNS}/{run_id}/settings.json"
+
+
+def _last_in_order(tables: list[pa.Table]) -> pa.ChunkedArray:
+    """The places, sorted by the rows there, of the last row with each key."""
+    keys = pa.concat_tables(table.select(_ORDER) for table in (SCHEMA.empty_table(), *tables))
+    keys = keys.append_column("place", pa.array(np.arange(len(keys))))
+    last = keys.group_by(_ORDER[1:], use_threads=False).aggregate([("place", "max")])
+    return keys.take(last["place_max"]).sort_by([(name, "ascending") for name in _ORDER])["place"]

@@ -1,87 +1,125 @@
-"""Flattens results into rows of the Arrow schema."""
+"""Flattens results into rows of the Arrow schema.
+
+A fleet has a million rows and far fewer devices and cases. So each is converted once, a column at
+a time, and Arrow repeats it.
+"""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.case import Case, Op
+from fleetbench.schemas.case import Case, Impl, Op
 from fleetbench.schemas.plan import Result, Target
-from fleetbench.schemas.result import METHOD_VERSION, SCHEMA_VERSION, Rates
+from fleetbench.schemas.result import FLAT, METHOD_VERSION, SCHEMA_VERSION, Outcome
 
-# A row is far larger as a dict than in Arrow, and a fleet's plan has a million of them.
-_BATCH_ROWS = 10_000
+Item = TypeVar("Item")
+Places = NDArray[np.intp]
+Columns = dict[str, Sequence[Any]]
+
+_BATCH_ROWS = 20_000  # a value is far larger in Python than in Arrow
+_OF_DEVICE = ("vendor", "arch", "pci_bus_id", "serial", "vbios", "driver_version")
+_OF_CASE = ("op", "dtype", "acc_dtype", "out_dtype", "pipe", "elements", "seed")
+_OF_GEMM = ("batch", "layout", "alpha", "beta")
 
 
 def to_table(results: Iterable[Result], run_id: str, tag: str | None) -> pa.Table:
-    run = {
-        "schema_version": SCHEMA_VERSION,
-        "method_version": METHOD_VERSION,
-        "run_id": run_id,
-        "tag": tag,
-        "source": "fleetbench",
+    run: Columns = {
+        "schema_version": [SCHEMA_VERSION],
+        "method_version": [METHOD_VERSION],
+        "run_id": [run_id],
+        "tag": [tag],
+        "source": ["fleetbench"],
     }
-    rows = (run | _row(result) for result in results)
-    batches = []
-    while batch := list(itertools.islice(rows, _BATCH_ROWS)):
-        batches.append(pa.RecordBatch.from_pylist(batch, SCHEMA))
+    remaining, batches = iter(results), []
+    while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
+        columns = _spread(run, np.zeros(len(batch), np.intp)) | _flatten(batch)
+        batches.append(pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA))
     return pa.Table.from_batches(batches, SCHEMA)
 
 
-def _row(result: Result) -> dict[str, object]:
-    target, case, outcome = result
-    return {
-        **_device(target),
-        **_case(case),
-        **vars(outcome.code),
-        **vars(outcome.rates),
-        **vars(outcome.evidence),
-        **vars(outcome.telemetry),
-        "impl": target.impl_of(case),
-        "measured_at": outcome.measured_at,
-        "status": outcome.status,
-        # It may quote a path or a program's last words, and Arrow takes only valid UTF-8.
-        "reason": outcome.reason and outcome.reason.encode(errors="backslashreplace").decode(),
-        "pct_of_peak": _pct_of_peak(target, case, outcome.rates),
+def _flatten(results: Sequence[Result]) -> dict[str, pa.Array]:
+    targets, target_at = _distinct([result.target for result in results])
+    cases, case_at = _distinct([result.case for result in results])
+    outcomes, outcome_at = _distinct([result.outcome for result in results])
+    columns = {
+        **_spread(_devices(targets), target_at),
+        **_spread(_cases(cases), case_at),
+        **_spread(_outcomes(outcomes), outcome_at),
     }
-
-
-def _device(target: Target) -> dict[str, object]:
-    device = target.device
-    return {
-        "node": target.node.name,
-        "labels": sorted(target.node.labels.items()),
-        "device_id": target.device_id,
-        "sku": target.sku.name if target.sku else None,
-        "vendor": device.vendor,
-        "arch": device.arch,
-        "pci_bus_id": device.pci_bus_id,
-        "serial": device.serial,
-        "vbios": device.vbios,
-        "driver_version": device.driver_version,
-    }
-
-
-def _case(case: Case) -> dict[str, object]:
-    columns: dict[str, object] = {
-        "case_id": case.id,
-        "op": case.op,
-        "dtype": case.dtype,
-        "acc_dtype": case.acc_dtype,
-        "out_dtype": case.out_dtype,
-        "pipe": case.pipe,
-        "elements": case.elements,
-        "seed": case.seed,
-        "borrowed": case.kernel_arch is not None,
-    }
-    if case.op is Op.GEMM:
-        columns |= case.shape._asdict() if case.shape else {}
-        columns |= {name: getattr(case, name) for name in ("batch", "layout", "alpha", "beta")}
+    columns["impl"] = pc.if_else(
+        np.array([case.impl is Impl.VENDOR for case in cases])[case_at],
+        pa.array([target.device.vendor_impl for target in targets]).take(target_at),
+        pa.array([target.device.own_impl for target in targets]).take(target_at),
+    )
+    skus, sku_at = _distinct([target.sku for target in targets])
+    peaks = np.array([[(sku and sku.peak(case)) or np.nan for case in cases] for sku in skus])
+    columns["pct_of_peak"] = pc.divide(
+        pc.multiply(pc.coalesce(columns["tflops"], columns["gb_per_s"]), 100.0),
+        pa.array(peaks[sku_at[target_at], case_at], pa.float64(), from_pandas=True),  # NaN is NULL
+    )
     return columns
 
 
-def _pct_of_peak(target: Target, case: Case, rates: Rates) -> float | None:
-    rate = rates.sustained
-    peak = target.sku.peak(case) if target.sku else None
-    return 100 * rate / peak if rate is not None and peak else None
+def _distinct(items: Sequence[Item]) -> tuple[list[Item], Places]:
+    """Each object once, and the place of each item among them."""
+    identities = np.fromiter(map(id, items), np.uint64, len(items))
+    _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)  # as they came, which is kinder to the CPU's cache
+    return [items[first] for first in firsts[order].tolist()], np.argsort(order)[places]
+
+
+def _spread(columns: Mapping[str, Sequence[Any]], places: Places) -> dict[str, pa.Array]:
+    indices = pa.array(places)
+    return {
+        name: pa.array(values, SCHEMA.field(name).type).take(indices)
+        for name, values in columns.items()
+    }
+
+
+def _fields(items: Sequence[object], names: Iterable[str]) -> Columns:
+    return {name: list(map(attrgetter(name), items)) for name in names}
+
+
+def _devices(targets: Sequence[Target]) -> Columns:
+    return {
+        "node": [target.node.name for target in targets],
+        "labels": [sorted(target.node.labels.items()) for target in targets],
+        "device_id": [target.device_id for target in targets],
+        "sku": [target.sku.name if target.sku else None for target in targets],
+        **_fields([target.device for target in targets], _OF_DEVICE),
+    }
+
+
+def _cases(cases: Sequence[Case]) -> Columns:
+    gemms = [case if case.op is Op.GEMM else None for case in cases]
+    shapes = [gemm and gemm.shape for gemm in gemms]
+    return {
+        "case_id": [case.id for case in cases],
+        "borrowed": [case.kernel_arch is not None for case in cases],
+        **_fields(cases, _OF_CASE),
+        **{name: [getattr(gemm, name, None) for gemm in gemms] for name in _OF_GEMM},
+        **{name: [getattr(shape, name, None) for shape in shapes] for name in ("m", "n", "k")},
+    }
+
+
+def _outcomes(outcomes: Sequence[Outcome]) -> Columns:
+    columns: Columns = dict(zip(FLAT, zip(*map(Outcome.flat, outcomes), strict=True), strict=True))
+    # It may quote a path or a program's last words, and Arrow takes only valid UTF-8.
+    columns["reason"] = [
+        reason and reason.encode(errors="backslashreplace").decode() for reason in columns["reason"]
+    ]
+    traces = pa.array(columns["rate_trace"], pa.binary())
+    ends = np.cumsum(pc.binary_length(traces).fill_null(0).to_numpy() // 8)
+    columns["rate_trace"] = pa.ListArray.from_arrays(
+        pa.array(np.append(0, ends), pa.int32()),
+        np.frombuffer(b"".join(filter(None, columns["rate_trace"])), np.float64),
+        mask=traces.is_null(),
+    )
+    return columns

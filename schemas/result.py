@@ -1,8 +1,10 @@
 """The result row, in the groups of columns that different parts of a run fill in."""
 
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from array import array
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from typing import TYPE_CHECKING, Any
 
 SCHEMA_VERSION = 1
 # Raise this when a change to data or timing moves rates: results are compared within one value.
@@ -79,7 +81,11 @@ class Telemetry:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one case on one device."""
+    """What became of one case on one device.
+
+    It travels as one flat tuple, and its groups are rebuilt only when they are asked for. A fleet
+    sends a million, and the submitter, which only stores them, would spend its time unpickling.
+    """
 
     status: Status
     reason: str | None = None
@@ -92,3 +98,64 @@ class Outcome:
     def __post_init__(self) -> None:
         if self.status is not Status.OK and self.rates != Rates():
             raise ValueError("only a verified result has a rate")
+
+    def flat(self) -> tuple[Any, ...]:
+        """The values of FLAT. The time is in microseconds, and the trace is packed doubles."""
+        arrived: tuple[Any, ...] | None = self.__dict__.get("_flat")
+        if arrived:
+            return arrived
+        values: dict[str, object] = {
+            "status": self.status.value,
+            "reason": self.reason,
+            "measured_at": (self.measured_at.astimezone(UTC) - _EPOCH) // _MICROSECOND,
+        }
+        for group in _GROUPS:
+            values |= vars(getattr(self, group))
+        if (trace := self.rates.rate_trace) is not None:
+            values["rate_trace"] = array("d", trace).tobytes()
+        return tuple(values[name] for name in FLAT)
+
+    @property
+    def sustained(self) -> float | None:
+        """As `rates.sustained`, without rebuilding the group."""
+        flat = self.flat()
+        rate: float | None = flat[_GB_PER_S] if flat[_TFLOPS] is None else flat[_TFLOPS]
+        return rate
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.flat()
+
+    def __setstate__(self, flat: tuple[Any, ...]) -> None:
+        self.__dict__.update(status=_STATUSES[flat[0]], reason=flat[1], _flat=flat)
+
+    if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+        def __getattr__(self, name):
+            if name not in (*_GROUPS, "measured_at") or "_flat" not in self.__dict__:
+                raise AttributeError(f"'Outcome' object has no attribute {name!r}")
+            self.__dict__[name] = value = _rebuild(name, dict(zip(FLAT, self._flat, strict=True)))
+            return value
+
+
+_GROUPS: dict[str, Any] = {
+    "code": Code,
+    "rates": Rates,
+    "evidence": Evidence,
+    "telemetry": Telemetry,
+}
+FLAT = (
+    *("status", "reason", "measured_at"),
+    *(each.name for group in _GROUPS.values() for each in fields(group)),
+)
+_TFLOPS, _GB_PER_S = FLAT.index("tflops"), FLAT.index("gb_per_s")
+_STATUSES = {status.value: status for status in Status}
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+def _rebuild(name: str, values: dict[str, Any]) -> object:
+    if name == "measured_at":
+        return _EPOCH + values[name] * _MICROSECOND
+    if name == "rates" and values["rate_trace"] is not None:
+        values["rate_trace"] = tuple(array("d", values["rate_trace"]))
+    group = _GROUPS[name]
+    return group(*(values[each.name] for each in fields(group)))

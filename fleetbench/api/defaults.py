@@ -2,3 +2,4 @@
 
 STORE = "fleetbench-results"
 MAX_AGE = "7d"
+MAX_NODES = 8  # as in agent/executor.py, which is too slow to import for `--help`

@@ -39,7 +39,8 @@ def announce(executor: Executor, targets: Plan, backend: str | None, progress: P
     """Called once the plan stands, so that bad input gets its one line and no other."""
     progress.message(f"Using {executor.description}.")
     if backend != CPU and any(target.device.is_cpu for target in targets):
-        progress.message("No GPU was found, so fleetbench measures the CPU.")
+        why = "SYCL has no GPU to drive here" if backend == "sycl" else "No GPU was found"
+        progress.message(f"{why}, so fleetbench measures the CPU.")
 
 
 def as_names(given: Names) -> tuple[str, ...]:

@@ -1,110 +1,119 @@
-"""A run from end to end: plan, execute, store, report."""
+"""`submit` and `run`."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Unpack
+import time
+from typing import Any, Literal, Unpack, cast, overload
 
-import fleetbench
 from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.local import LocalExecutor
-from fleetbench.agent.planning import plan
-from fleetbench.aggregator import report
-from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.recorder import Recorder
-from fleetbench.api import fleet
-from fleetbench.api.fleet import Names
+from fleetbench.aggregator.report import Report
+from fleetbench.api import request, resuming
+from fleetbench.api.job import Interrupted, Job
+from fleetbench.api.outlets import Outlets
+from fleetbench.api.preview import Preview
 from fleetbench.api.progress import Progress
 from fleetbench.api.reading import Location
-from fleetbench.api.request import Keywords, Request, check
-from fleetbench.schemas.plan import Plan
+from fleetbench.api.request import ClusterKeywords, Keywords, Request
+from fleetbench.api.webhook import find_webhook
+from fleetbench.schemas.errors import describe
+
+__all__ = ["Interrupted", "prepare", "run", "submit"]
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C cut a run short. What had arrived is stored, and the rest is `pending`."""
-
-    def __init__(self, partial: report.Report) -> None:
-        super().__init__(f"run {partial.run_id} was interrupted")
-        self.report = partial
-
-
+@overload
 def submit(
     suite: Location | None = None,
     *,
-    all_nodes: bool = False,
-    node: Names = None,
-    exclude: Names = None,
-    sku: Names = None,
-    gpu: Names = None,
-    address: str | None = None,
+    dry_run: Literal[False] = False,
     progress: Progress | None = None,
-    **keywords: Unpack[Keywords],
-) -> report.Report:
-    """Measures the chosen GPUs of a Ray cluster, stores the results, and reports on them."""
-    request = check(suite, fleet.select(all_nodes, node, exclude, sku, gpu), keywords)
-    return _measure(request, lambda: ClusterExecutor(address), progress or Progress())
+    **keywords: Unpack[ClusterKeywords],
+) -> Report: ...
+@overload
+def submit(
+    suite: Location | None = None,
+    *,
+    dry_run: Literal[True],
+    progress: Progress | None = None,
+    **keywords: Unpack[ClusterKeywords],
+) -> Preview: ...
+def submit(
+    suite: Location | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    **keywords: Unpack[ClusterKeywords],
+) -> Report | Preview:
+    """Measures the chosen GPUs of a Ray cluster, stores the results, and reports on them.
+
+    Each keyword is the flag of the same name, such as `all_nodes=True` or `deadline="2h"`.
+    """
+    request.check_names(keywords, ClusterKeywords)
+    return _measure("submit", suite, keywords, dry_run, progress or Progress())
 
 
+@overload
 def run(
     suite: Location | None = None,
     *,
-    sku: Names = None,
-    gpu: Names = None,
+    dry_run: Literal[False] = False,
     progress: Progress | None = None,
     **keywords: Unpack[Keywords],
-) -> report.Report:
+) -> Report: ...
+@overload
+def run(
+    suite: Location | None = None,
+    *,
+    dry_run: Literal[True],
+    progress: Progress | None = None,
+    **keywords: Unpack[Keywords],
+) -> Preview: ...
+def run(
+    suite: Location | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    **keywords: Unpack[Keywords],
+) -> Report | Preview:
     """As `submit`, on this machine alone and without Ray."""
-    request = check(suite, fleet.select(not (sku or gpu), None, None, sku, gpu), keywords)
-    return _measure(request, LocalExecutor, progress or Progress())
+    request.check_names(keywords, Keywords)
+    here = cast(ClusterKeywords, {**keywords, "all_nodes": keywords.get("resume") is None})
+    return _measure("run", suite, here, dry_run, progress or Progress())
+
+
+def prepare(
+    command: str, suite: Location | None, keywords: ClusterKeywords, outlets: Outlets
+) -> Job:
+    """Checks all that can be checked with no cluster."""
+    started_at = time.time()
+    if seconds := request.deadline_s(keywords):
+        outlets.ends_at = started_at + seconds
+    check = request.check if keywords.get("resume") is None else resuming.find
+    work = check(suite, keywords, started_at)
+    outlets.check_pages(keywords)
+    return Job(command, work, _local if command == "run" else _cluster, outlets.progress)
 
 
 def _measure(
-    request: Request, connect: Callable[[], Executor], progress: Progress
-) -> report.Report:
-    recorder = Recorder(request.store, request.tag)
-    has_begun = False
+    command: str,
+    suite: Location | None,
+    keywords: ClusterKeywords,
+    dry_run: bool,
+    progress: Progress,
+) -> Report | Preview:
+    outlets = Outlets(progress, find_webhook(keywords.get("webhook")))
+    if dry_run:
+        return prepare(command, suite, keywords, outlets).preview()
     try:
-        with connect() as executor:
-            nodes = executor.inventory(request.backend)
-            targets = plan(nodes, request.cases, request.catalogue, request.selection)
-            fleet.announce(executor, targets, request.backend, progress)
-            if not targets:
-                return report.of_nothing(fleet.no_gpu(nodes))
-            recorder.begin(targets, _settings(request, executor))
-            has_begun = True
-            progress.planned(recorder.run_id, targets)
-            _execute(request, executor, targets, recorder, progress)
-    except KeyboardInterrupt:
-        if not has_begun:
-            raise
-        raise Interrupted(_report(request, recorder.run_id)) from None
-    return _report(request, recorder.run_id)
+        return prepare(command, suite, keywords, outlets).run(outlets)
+    except Exception as error:
+        outlets.failed(describe(error))
+        raise
 
 
-def _execute(
-    request: Request, executor: Executor, targets: Plan, recorder: Recorder, progress: Progress
-) -> None:
-    try:
-        for results in executor.execute(targets, request.options):
-            recorder.add(results)
-            progress.advanced(results)
-    finally:
-        recorder.flush()
-    recorder.publish()
+def _local(work: Request) -> Executor:
+    return LocalExecutor(work.options.deadline_at)
 
 
-def _settings(request: Request, executor: Executor) -> dict[str, object]:
-    return {
-        "fleetbench_version": fleetbench.__version__,
-        "executor": executor.description,
-        "arguments": request.given,
-        "selection": dataclasses.asdict(request.selection),
-        "wait_s": request.options.wait_s,
-        "timeout_s": request.options.timeout_s,
-        "cases": [vars(case) for case in request.cases],
-    }
-
-
-def _report(request: Request, run_id: str) -> report.Report:
-    with Database(request.store) as database:
-        return report.coverage(database, run_id, request.max_age_s)
+def _cluster(work: Request) -> Executor:
+    given: dict[str, Any] = dict(work.given)
+    return ClusterExecutor(given.get("address"), work.options.deadline_at, given.get("wheels"))

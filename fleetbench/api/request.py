@@ -11,6 +11,8 @@ from fleetbench.agent.measure.problems import check_range
 from fleetbench.agent.selection import Selection
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults, fleet
+from fleetbench.api.expectation import Expectation, read_expectation
+from fleetbench.api.fleet import Names
 from fleetbench.api.reading import Location, open_store
 from fleetbench.kernels import architectures
 from fleetbench.kernels.tuning import read_tuning
@@ -21,6 +23,9 @@ from fleetbench.schemas.suite import cases
 from fleetbench.schemas.text import parse_duration
 
 Duration = str | float
+
+# Work stops this long before the deadline, to end Ray, store, report and tell.
+_LEAST_RESERVE_S, _MOST_RESERVE_S, _RESERVED_SHARE = 10.0, 60.0, 0.1
 
 
 class Work(TypedDict, total=False):
@@ -45,14 +50,34 @@ class Work(TypedDict, total=False):
 class Keywords(Work, total=False):
     """What `submit` and `run` both take. Each is the flag of the same name."""
 
+    sku: Names
+    gpu: Names
+    stale: Duration | None
+    expect: Location | None
+    resume: str | None
     backend: str | None
     tuning: Location | None
     skus: Location | None
     wait: Duration | None
     timeout: Duration | None
+    deadline: Duration | None
     max_age: Duration | None
     tag: str | None
     store: Location | None
+    html: Location | None
+    prometheus: Location | None
+    webhook: str | None
+
+
+class ClusterKeywords(Keywords, total=False):
+    """What `submit` takes."""
+
+    all_nodes: bool
+    node: Names
+    exclude: Names
+    address: str | None
+    wheels: Location | None
+    max_nodes: int | None
 
 
 @dataclass(frozen=True)
@@ -66,26 +91,63 @@ class Request:
     tag: str | None
     store: Store
     given: Mapping[str, object] = field(hash=False)
-    """The arguments as they came, for the run's record."""
+    """The arguments as they came, for the run's record. The webhook is not among them."""
+    stale_s: float | None = None
+    expectation: Expectation = field(default_factory=dict, hash=False)
 
 
-def check(suite: Location | None, selection: Selection, keywords: Keywords) -> Request:
+def check_names(keywords: Mapping[str, object], known: type) -> None:
     for name in keywords:
-        if name not in Keywords.__annotations__:
-            raise unknown("keyword", name, Keywords.__annotations__)
-    given = {name: value for name, value in keywords.items() if value is not None}
+        if name not in known.__annotations__:
+            raise unknown("keyword", name, known.__annotations__)
+
+
+def check(suite: Location | None, keywords: ClusterKeywords, started_at: float) -> Request:
+    choices = (keywords.get("node"), keywords.get("exclude"), keywords.get("sku"))
+    selection = fleet.select(keywords.get("all_nodes", False), *choices, keywords.get("gpu"))
+    left_out = ("webhook", "all_nodes", "node", "exclude", "sku", "gpu")
+    given = {k: value for k, value in keywords.items() if value is not None and k not in left_out}
     work = {name: value for name, value in given.items() if name in Work.__annotations__}
+    expect = keywords.get("expect")
     return Request(
         cases=tuple(map(_check_case, cases(suite, **work))),
         selection=selection,
         catalogue=fleet.load_catalogue(keywords.get("skus")),
         backend=keywords.get("backend"),
-        options=_options(keywords),
+        options=override(Options(), keywords, started_at),
         max_age_s=parse_duration(given.get("max_age", defaults.MAX_AGE), "max-age"),
         tag=_check_tag(keywords.get("tag")),
         store=open_store(keywords.get("store")),
         given={"suite": suite, **given},
+        stale_s=parse_duration(given["stale"], "stale") if "stale" in given else None,
+        expectation={} if expect is None else read_expectation(Path(expect).expanduser()),
     )
+
+
+def override(options: Options, keywords: ClusterKeywords, started_at: float) -> Options:
+    if (wait := keywords.get("wait")) is not None:
+        options = dataclasses.replace(options, wait_s=parse_duration(wait, "wait"))
+    if (timeout := keywords.get("timeout")) is not None:
+        options = dataclasses.replace(options, timeout_s=parse_duration(timeout, "timeout"))
+    if (tuning := keywords.get("tuning")) is not None:
+        options = dataclasses.replace(options, tuning=read_tuning(Path(tuning)))
+    if (max_nodes := keywords.get("max_nodes")) is not None:
+        if not isinstance(max_nodes, int):
+            raise InputError(f"max-nodes must be a whole number, not {max_nodes!r}")
+        options = dataclasses.replace(options, max_nodes=max_nodes)
+    if (seconds := deadline_s(keywords)) is not None:
+        reserve_s = min(max(_RESERVED_SHARE * seconds, _LEAST_RESERVE_S), _MOST_RESERVE_S)
+        work_s = max(seconds - reserve_s, seconds / 2)
+        options = dataclasses.replace(options, deadline_at=started_at + work_s)
+    return options
+
+
+def deadline_s(keywords: Keywords) -> float | None:
+    if (deadline := keywords.get("deadline")) is None:
+        return None
+    if not (seconds := parse_duration(deadline, "deadline")):
+        raise InputError("deadline must be above 0 seconds")
+    return seconds
 
 
 def _check_case(case: Case) -> Case:
@@ -95,17 +157,6 @@ def _check_case(case: Case) -> Case:
     if case.shape:
         check_range(case)
     return case
-
-
-def _options(keywords: Keywords) -> Options:
-    options = Options()
-    if (wait := keywords.get("wait")) is not None:
-        options = dataclasses.replace(options, wait_s=parse_duration(wait, "wait"))
-    if (timeout := keywords.get("timeout")) is not None:
-        options = dataclasses.replace(options, timeout_s=parse_duration(timeout, "timeout"))
-    if (tuning := keywords.get("tuning")) is not None:
-        options = dataclasses.replace(options, tuning=read_tuning(Path(tuning)))
-    return options
 
 
 def _check_tag(tag: str | None) -> str | None:

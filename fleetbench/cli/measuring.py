@@ -1,7 +1,8 @@
-"""`submit` and `run`."""
+"""`submit`, `run` and `schedule`."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,11 +11,17 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.cli.options import (
     AddressOption,
     AllNodesOption,
+    DryRunOption,
     ExcludeOption,
+    MaxNodesOption,
     NodeOption,
+    ResumeOption,
+    Text,
+    WheelsOption,
+    option,
     with_measuring_options,
 )
-from fleetbench.cli.output import FINDING, say
+from fleetbench.cli.output import FINDING, print_lines, print_rows, say
 from fleetbench.cli.reading import conclude
 
 
@@ -24,32 +31,93 @@ def submit(
     all_nodes: AllNodesOption = False,
     node: NodeOption = None,
     exclude: ExcludeOption = None,
+    max_nodes: MaxNodesOption = None,
+    wheels: WheelsOption = None,
+    resume: ResumeOption = None,
+    dry_run: DryRunOption = False,
     **keywords: Any,
 ) -> None:
     """Verify and time the GPUs of a Ray cluster.
 
     Choose them with --all-nodes, --node, --exclude, --sku or --gpu.
     """
-    where = {"address": address, "all_nodes": all_nodes, "node": node, "exclude": exclude}
-    _measure(fleetbench.submit, **where, **keywords)
+    keywords |= {"address": address, "all_nodes": all_nodes, "node": node, "exclude": exclude}
+    _measure(
+        fleetbench.submit, dry_run, max_nodes=max_nodes, wheels=wheels, resume=resume, **keywords
+    )
 
 
 @with_measuring_options
-def run(**keywords: Any) -> None:
+def run(resume: ResumeOption = None, dry_run: DryRunOption = False, **keywords: Any) -> None:
     """Verify and time the GPUs of this machine, without Ray."""
-    _measure(fleetbench.run, **keywords)
+    _measure(fleetbench.run, dry_run, resume=resume, **keywords)
 
 
-def _measure(measure: Callable[..., "fleetbench.Report"], **keywords: Any) -> None:
+@with_measuring_options
+def schedule(
+    cron: Annotated[str, option("--cron", "EXPR", "When, such as '0 2 * * *' for 02:00 daily.")],
+    timezone: Annotated[
+        Text, option("--timezone", "ZONE", "Such as Europe/Berlin. Default: this machine's.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the options, show the next times, and end.")
+    ] = False,
+    address: AddressOption = None,
+    all_nodes: AllNodesOption = False,
+    node: NodeOption = None,
+    exclude: ExcludeOption = None,
+    max_nodes: MaxNodesOption = None,
+    wheels: WheelsOption = None,
+    **keywords: Any,
+) -> None:
+    """Run `submit` on a timetable, until SIGTERM or Ctrl-C."""
+    from fleetbench.aggregator.render.text import Line
+    from fleetbench.api.scheduling import show
+    from fleetbench.cli.progress import PlainLines
+
+    format: Format = keywords.pop("format")
+
+    class Reporting(PlainLines):
+        def finished(self, report: "fleetbench.Report") -> None:
+            with contextlib.suppress(typer.Exit):  # a finding does not end a schedule
+                _conclude(report, format)
+
+    keywords |= {"address": address, "all_nodes": all_nodes, "node": node, "exclude": exclude}
+    keywords |= {"max_nodes": max_nodes, "wheels": wheels, "progress": Reporting()}
+    try:
+        times = fleetbench.schedule(cron, timezone=timezone, dry_run=dry_run, **keywords)
+    except KeyboardInterrupt as stop:
+        if isinstance(stop, fleetbench.Interrupted):
+            keywords["progress"].finished(stop.report)
+        say("The schedule has stopped.")
+        return
+    if format is Format.TABLE:
+        print_lines(Line(show(moment)) for moment in times)
+    else:
+        print_rows([{"time": moment.isoformat()} for moment in times], format)
+
+
+def _measure(measure: Callable[..., Any], dry_run: bool, **keywords: Any) -> None:
+    from fleetbench.cli.preview import print_preview
     from fleetbench.cli.progress import showing_progress
 
     format: Format = keywords.pop("format")
     try:
         with showing_progress() as progress:
-            result = measure(progress=progress, **keywords)
+            result = measure(dry_run=dry_run, progress=progress, **keywords)
     except fleetbench.Interrupted as interrupted:
-        say("Interrupted. What had arrived is stored, and the rest is pending.")
-        conclude(interrupted.report, format)
+        _conclude(interrupted.report, format)
         raise typer.Exit(FINDING) from None
-    say("")
-    conclude(result, format)
+    if dry_run:
+        say("")
+        print_preview(result, format)
+    else:
+        _conclude(result, format)
+
+
+def _conclude(result: "fleetbench.Report", format: Format) -> None:
+    if result.run_id is None and result.ok:  # nothing was overdue, as has been said
+        print_rows([], format)
+    else:
+        say("")
+        conclude(result, format)

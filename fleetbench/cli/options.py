@@ -30,18 +30,21 @@ FormatOption = Annotated[
     ),
 ]
 StoreOption = Annotated[
-    Text, option("--store", "DIR", f"Default: FLEETBENCH_STORE, or ./{defaults.STORE}.")
-]
-MaxAgeOption = Annotated[
-    str,
+    Text,
     option(
-        "--max-age",
-        "TIME",
-        f"A busy GPU is a finding unless verified within this time. Default: {defaults.MAX_AGE}.",
+        "--store",
+        "DIR_OR_URL",
+        f"A folder or s3://BUCKET/PREFIX. Default: FLEETBENCH_STORE, or ./{defaults.STORE}.",
     ),
 ]
+_MAX_AGE = option(
+    "--max-age",
+    "TIME",
+    f"A busy GPU is a finding unless verified within this time. Default: {defaults.MAX_AGE}.",
+)
+MaxAgeOption = Annotated[str, _MAX_AGE]
 BackendOption = Annotated[
-    Text, option("--backend", "NAME", "cuda, cpu or a plug-in. Default: whichever finds GPUs.")
+    Text, option("--backend", "NAME", "cuda, hip, sycl, cpu or a plug-in. Default: any with GPUs.")
 ]
 SkusOption = Annotated[
     Text, option("--skus", "FILE", "A CSV file of more SKUs. Default: FLEETBENCH_SKUS.")
@@ -64,12 +67,36 @@ NodeOption = Annotated[
 ExcludeOption = Annotated[
     Texts, option("--exclude", "GLOB", "Not these nodes; @FILE reads a list. Repeatable.")
 ]
+MaxNodesOption = Annotated[
+    int | None,
+    option("--max-nodes", "N", f"Nodes under load at once. Default: {defaults.MAX_NODES}."),
+]
+WheelsOption = Annotated[
+    Text,
+    option(
+        "--wheels",
+        "DIR",
+        "Send these to the nodes; see `fleetbench wheels`. Default: FLEETBENCH_WHEELS.",
+    ),
+]
+ResumeOption = Annotated[
+    Text, option("--resume", "RUN", "Finish a run that was cut off: its id, its tag, or `latest`.")
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Show the plan and its duration, and write nothing.")
+]
 
 
 def _measuring(
     *,
     sku: Annotated[Texts, option("--sku", "GLOB", "Only these SKUs. Repeatable.")] = None,
     gpu: Annotated[Texts, option("--gpu", "ID", "Only these GPUs. Repeatable.")] = None,
+    stale: Annotated[
+        Text, option("--stale", "TIME", "Only GPUs that have not passed within this, such as 7d.")
+    ] = None,
+    expect: Annotated[
+        Text, option("--expect", "FILE", "A CSV file of node, sku, gpus and labels to hold true.")
+    ] = None,
     suite: Annotated[
         Text, option("--suite", "NAME", "quick, standard (the default), burn, or a TOML file.")
     ] = None,
@@ -126,16 +153,32 @@ def _measuring(
             "When a case counts as hung, plus an allowance for its size. Default: 120s.",
         ),
     ] = None,
-    max_age: MaxAgeOption = defaults.MAX_AGE,
+    deadline: Annotated[
+        Text,
+        option("--deadline", "TIME", "End a run within this time, and leave the rest pending."),
+    ] = None,
+    max_age: Annotated[Text, _MAX_AGE] = None,
     tag: Annotated[Text, option("--tag", "TEXT", "A name for the run.")] = None,
     store: StoreOption = None,
+    html: Annotated[Text, option("--html", "FILE", "Refresh this page after the run.")] = None,
+    prometheus: Annotated[
+        Text, option("--prometheus", "FILE", "Refresh this file of metrics after the run.")
+    ] = None,
+    webhook: Annotated[
+        Text,
+        option(
+            "--webhook",
+            "URL",
+            "Post what is new, what recovered, and a failed run. Default: FLEETBENCH_WEBHOOK.",
+        ),
+    ] = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Only its signature is used."""
 
 
 def with_measuring_options(command: Command) -> Command:
-    """Has Typer fill the command's `**keywords` with the options of `submit` and `run`."""
+    """Has Typer fill the command's `**keywords` with the options that every run takes."""
     own = inspect.signature(command).parameters.values()
     parameters = [parameter for parameter in own if parameter.kind is not parameter.VAR_KEYWORD]
     parameters += inspect.signature(_measuring).parameters.values()

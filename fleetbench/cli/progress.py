@@ -34,7 +34,11 @@ class _Tally(Progress):
     def message(self, text: str) -> None:
         say(text)
 
+    def warning(self, text: str) -> None:
+        self.message(f"fleetbench: {text}")
+
     def planned(self, run_id: str, plan: Plan) -> None:
+        self._statuses.clear()
         self._total = sum(len(target.cases) for target in plan)
         most = max((len(target.cases) for target in plan), default=0)
         nodes = plural(len({target.node.name for target in plan}), "node")
@@ -55,6 +59,11 @@ class PlainLines(_Tally):
         super().__init__()
         self._clock = clock
         self._began_at = self._said_at = clock()
+        self._said_done = 0
+
+    def planned(self, run_id: str, plan: Plan) -> None:
+        super().planned(run_id, plan)
+        self._began_at = self._said_at = self._clock()
         self._said_done = 0
 
     def advanced(self, results: Sequence[Result]) -> None:

@@ -1,0 +1,173 @@
+"""Feeds the submitter the rows of a large fleet, and measures its time and memory.
+
+    python benchmarks/submitter.py [--nodes 10000]
+
+`fleetbench submit` runs as it is, in a process of its own. Only Ray's driver is replaced, by one
+that replays made-up answers, pickled as the real one sends them. So the figures cover planning,
+unpickling, the ledger, progress, the store and the final report, and nothing of Ray or a GPU.
+
+The peer is the least that any submitter must do: unpickle the same answers, and give their fields
+to PyArrow's `from_pylist` and `write_table`, with no plan, device columns, parts or report.
+"""
+
+import argparse
+import json
+import os
+import pickle
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from fleetbench.agent.executor import Executor
+from fleetbench.agent.ledger import Answer, account
+from fleetbench.schemas.case import Pipe
+from fleetbench.schemas.device import Device, Node
+from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.result import Code, Evidence, Outcome, Rates, Status, Telemetry
+
+GPUS = 8
+SEEDS = range(1, 11)  # ten cases
+MOST_S, MOST_BYTES = 30, 2e9
+BATCH_ROWS = 2_000
+
+
+def fleet(count):
+    draw = random.Random(1)
+    abilities = frozenset({(DType.BF16, Pipe.MATRIX)})
+
+    def gpu(index):
+        return Device(
+            "cuda",
+            index,
+            "NVIDIA H100 80GB HBM3",
+            f"GPU-{uuid.UUID(int=draw.getrandbits(128))}",
+            "nvidia",
+            "sm_90",
+            80 * 2**30,
+            f"0000:{index + 1:02x}:00.0",
+            str(draw.randrange(10**12, 10**13)),
+            "96.00.99.00.01",
+            "580.65.06",
+            index,
+            abilities,
+            vendor_impl="cublaslt",
+        )
+
+    for number in range(count):
+        labels = {"rack": f"r{number // 4}"}
+        yield Node(f"node-{number:05}", tuple(map(gpu, range(GPUS))), labels, str(number))
+
+
+def outcome(draw, case):
+    rate = 600 + 4 * draw.random()
+    trace = tuple(rate + draw.random() for _ in range(22))
+    return Outcome(
+        Status.OK,
+        code=Code(f"wgmma-{case:016x}", "sm_90a", True, None, "nvrtc 13.0"),
+        rates=Rates(rate, rate + 100, None, draw.random(), 1200, 2 + draw.random(), trace),
+        evidence=Evidence(1e-3 * case, f"{case:032x}", f"{case + 99:032x}"),
+        telemetry=Telemetry(
+            *(1400 + draw.random(), 2619.0, 690 + draw.random(), 700.0, 61.0, 70.0),
+            *(("power",), 5, 16, True, 0, 0, 0, ()),
+        ),
+    )
+
+
+def prepare(folder, nodes):
+    draw, rows = random.Random(2), nodes * GPUS * len(SEEDS)
+    with (folder / "answers").open("wb") as file:
+        for first in range(0, rows, BATCH_ROWS):
+            places = (
+                divmod(row, len(SEEDS)) for row in range(first, min(rows, first + BATCH_ROWS))
+            )
+            batch = [Answer(at, case, outcome(draw, case)) for at, case in places]
+            # Each came from a node by itself, and so shares no object with another.
+            pickle.dump([pickle.loads(pickle.dumps(answer)) for answer in batch], file)
+    (folder / "nodes").write_bytes(pickle.dumps(list(fleet(nodes))))
+    (folder / "suite.toml").write_text(f'[[case]]\ndtype = "bf16"\nseed = {list(SEEDS)}\n')
+
+
+def replay(folder):
+    with (folder / "answers").open("rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
+
+
+def submitter(folder):
+    from fleetbench.api import measuring
+    from fleetbench.cli import main
+
+    class Replaying(Executor):
+        description, is_joined = "a replayed cluster", True
+
+        def inventory(self, backend=None):
+            return pickle.loads((folder / "nodes").read_bytes())
+
+        def execute(self, plan, options):
+            def measure(work):
+                pickle.dumps(work)  # on its way to the driver
+                return replay(folder)
+
+            return account(plan, measure)
+
+    measuring.ClusterExecutor = lambda *_: Replaying()
+    where = ["--store", str(folder / "store"), "--suite", str(folder / "suite.toml")]
+    return main(["submit", "--all-nodes", *where, "--format", "json"])
+
+
+def peer(folder):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def row(at, case, result):
+        groups = (result.code, result.rates, result.evidence, result.telemetry)
+        fields = {name: value for group in groups for name, value in vars(group).items()}
+        return {"at": at, "case": case, "measured_at": result.measured_at, **fields}
+
+    tables = [pa.Table.from_pylist([row(*answer) for answer in batch]) for batch in replay(folder)]
+    pq.write_table(pa.concat_tables(tables), folder / "peer.parquet", compression="zstd")
+
+
+def measure(part, folder):
+    """Wall seconds, CPU seconds, peak bytes and the output of a fresh process."""
+    began = time.monotonic()
+    command = [sys.executable, __file__, "--part", part, "--folder", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"the {part} failed")
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--nodes", type=int, default=10_000)
+    parser.add_argument("--part", choices=["submitter", "peer"], help=argparse.SUPPRESS)
+    parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.part:
+        return {"submitter": submitter, "peer": peer}[arguments.part](arguments.folder)
+    rows = arguments.nodes * GPUS * len(SEEDS)
+    with tempfile.TemporaryDirectory(prefix="fleetbench-") as name:
+        folder = Path(name)
+        prepare(folder, arguments.nodes)
+        ours, theirs = measure("submitter", folder), measure("peer", folder)
+        (published,) = folder.glob("store/results/*/*/*.parquet")
+        stored = published.stat().st_size
+    if (verified := sum(row["verified"] for row in json.loads(ours[3]))) != rows:
+        sys.exit(f"the report counts {verified:,} verified rows of {rows:,}")
+    print(f"{arguments.nodes:,} nodes x {GPUS} GPUs x {len(SEEDS)} cases = {rows:,} rows")
+    for label, (wall_s, cpu_s, peak, _) in (("submitter", ours), ("peer", theirs)):
+        print(f"{label:10} {wall_s:6.1f} s  {cpu_s:6.1f} s of CPU  {peak / 1e9:5.2f} GB")
+    print(f"ratio      {ours[0] / theirs[0]:6.2f}    {ours[1] / theirs[1]:6.2f}")
+    print(f"published  {stored / 1e6:6.1f} MB, {stored / rows:.0f} bytes a row")
+    return int(ours[0] > MOST_S or ours[2] > MOST_BYTES)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

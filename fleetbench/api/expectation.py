@@ -1,0 +1,123 @@
+"""The file of `--expect`: which nodes there should be, and which GPUs in each."""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.plan import Target
+from fleetbench.schemas.sheet import Row, Sheet, read_sheet
+from fleetbench.schemas.text import plural
+
+_HEADINGS = {
+    "node": ("node", "node_name", "host", "hostname"),
+    "gpus": ("gpus", "gpu_count", "num_gpus", "count"),
+    "sku": ("sku", "gpu_sku", "gpu_model", "gpu_type", "model"),
+    "labels": ("labels",),
+}
+_MOST_GPUS = 256  # a larger number is a slip, and would fill the report
+
+
+@dataclass(frozen=True)
+class Cards:
+    count: int
+    sku: str | None
+
+    def __str__(self) -> str:
+        return f"{self.count} x {self.sku}" if self.sku else plural(self.count, "GPU")
+
+    def fits(self, target: Target, known_skus: Collection[str]) -> bool:
+        """A SKU is matched whole, by a glob, or by some of its words: `A100` is any A100."""
+        if not (self.sku and target.sku):
+            return True
+        wanted = self.sku.casefold()
+        names = [name.casefold() for name in (target.sku.name, target.device.name) if name]
+        if any(name == wanted or fnmatch.fnmatchcase(name, wanted) for name in names):
+            return True
+        # An RX 9070 is a SKU of its own, and so does not stand for the RX 9070 XT.
+        if (words := _words(wanted)) in _spellings(frozenset(known_skus)):
+            return words == _words(names[0])
+        return bool(words) and words <= _words(" ".join(names))
+
+
+@dataclass
+class Expected:
+    node: str
+    cards: list[Cards] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+Expectation = Mapping[str, Expected]
+"""By the node's name in lower case."""
+
+
+def read_expectation(path: Path) -> Expectation:
+    sheet = read_sheet(path, "expect file", [name for each in _HEADINGS.values() for name in each])
+    columns = {
+        role: next((name for name in names if name in sheet.columns), "")
+        for role, names in _HEADINGS.items()
+    }
+    for role in ("node", "gpus"):
+        if not columns[role]:
+            found = ", ".join(filter(None, sheet.columns))
+            raise sheet.error(sheet.header_line, None, f"no column is named {role}; found {found}")
+    nodes: dict[str, Expected] = {}
+    for row in sheet:
+        name = _text(sheet, row, columns["node"])
+        if not re.fullmatch(r"[^\s,*?\[\]]+", name):
+            raise sheet.error(row.line, columns["node"], f"{name!r} is not the name of one node")
+        expected = nodes.setdefault(name.casefold(), Expected(name))
+        cards = Cards(
+            _count(sheet, row, columns["gpus"]), _text(sheet, row, columns["sku"]) or None
+        )
+        kinds = {(other.sku or "").casefold() for other in expected.cards}
+        if kinds and (not cards.sku or kinds & {"", cards.sku.casefold()}):
+            cure = "give a node one line, or one for each of its SKUs"
+            raise sheet.error(row.line, columns["node"], f"{name} is listed twice; {cure}")
+        expected.cards.append(cards)
+        for key, value in _labels(sheet, row, columns):
+            if expected.labels.setdefault(key, value) != value:
+                raise sheet.error(row.line, key, f"{name} has two values for the label {key}")
+    if not nodes:
+        raise InputError(f"{path} lists no node")
+    return nodes
+
+
+def _text(sheet: Sheet, row: Row, column: str) -> str:
+    text = " ".join(row.cells[column].split()) if column else ""
+    if not text.isprintable():  # it would look right, and match nothing
+        raise sheet.error(row.line, column, f"{text!r} holds an invisible character")
+    return text
+
+
+def _count(sheet: Sheet, row: Row, column: str) -> int:
+    match = re.fullmatch(r"\+?([0-9]{1,9})(?:[.,]0{1,2})?", text := row.cells[column])
+    if not match or int(match[1]) > _MOST_GPUS:
+        raise sheet.error(row.line, column, f"{text!r} is not a count of 0 to {_MOST_GPUS} GPUs")
+    return int(match[1])
+
+
+def _labels(sheet: Sheet, row: Row, columns: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each further column is a label, and the column `labels` holds any number of them."""
+    taken = {"", *columns.values()}
+    labels = [(key, value) for key, value in row.cells.items() if value and key not in taken]
+    listed = re.sub(r"\s*=\s*", "=", _text(sheet, row, columns["labels"]))
+    for pair in filter(None, re.split(r"\s*[,;]\s*|\s+(?=[^\s=,;]+=)", listed)):
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise sheet.error(row.line, "labels", f"{pair!r} is not KEY=VALUE, such as rack=r7")
+        labels.append((key, value))
+    return labels
+
+
+@functools.cache
+def _spellings(known_skus: frozenset[str]) -> set[frozenset[str]]:
+    return {_words(name.casefold()) for name in known_skus}
+
+
+@functools.cache
+def _words(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", name))

@@ -1,0 +1,86 @@
+"""Where an unattended run shows: the HTML page, the Prometheus file and the webhook.
+
+The results are stored before any of these is tried, and none can fail the run.
+"""
+
+import contextlib
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetbench.agent.executor import seconds_until
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.report import Report
+from fleetbench.api import news, webhook
+from fleetbench.api.progress import Progress
+from fleetbench.api.request import Keywords, Request
+from fleetbench.schemas.errors import InputError, describe
+
+_LEAST_POST_S = 1.0
+
+
+@dataclass
+class Outlets:
+    progress: Progress
+    hook: webhook.Webhook | None
+    ends_at: float | None = None
+    """The deadline of the whole command."""
+    html: Path | None = None
+    prometheus: Path | None = None
+
+    def check_pages(self, keywords: Keywords) -> None:
+        paths = (keywords.get("html"), keywords.get("prometheus"))
+        for path in paths:
+            if path is not None:
+                from fleetbench.api import pages  # TEMP
+
+                pages.check_target(path)
+        self.html, self.prometheus = (None if p is None else Path(p).expanduser() for p in paths)
+        if self.html and self.prometheus and self.html.resolve() == self.prometheus.resolve():
+            raise InputError("--html and --prometheus name the same file")
+
+    def tell(self, request: Request, report: Report, database: Database, cut: str | None) -> None:
+        """`cut` says that the run was cut off, if it was."""
+        if not self.hook:
+            return
+        with self._warning("; the next run will tell what is still new"):
+            found = news.gather(report, request.store, database)
+            failures = [cut] if cut else []
+            if report.nothing_measured and not cut:
+                failures = [f"Nothing was measured: {report.nothing_measured}."]
+            if lines := [*failures, *found.lines()]:
+                tag = f" ({request.tag})" if request.tag else ""
+                self._post(f"run {report.run_id}{tag}", lines)
+            news.record(found, request.store)
+
+    def failed(self, why: str) -> None:
+        with self._warning():
+            self._post("the run failed", [why])
+
+    def refresh(self, request: Request) -> None:
+        if not (self.html or self.prometheus):  # TEMP
+            return  # TEMP
+        from fleetbench.api import pages  # TEMP
+
+        for path, render in ((self.prometheus, pages.prometheus), (self.html, pages.html_report)):
+            if path and not seconds_until(self.ends_at):
+                self.progress.warning(f"the deadline has passed; {path} was not refreshed")
+            elif path:
+                with self._warning(f"; {path} was not refreshed"):
+                    pages.write_whole(
+                        path, render(request.store.location, max_age=request.max_age_s)
+                    )
+
+    def _post(self, subject: str, lines: list[str]) -> None:
+        if self.hook:
+            left_s = max(seconds_until(self.ends_at) / 2, _LEAST_POST_S)
+            heading = f"fleetbench on {socket.gethostname()}: {subject}"
+            self.hook.post([heading, *lines], min(left_s, webhook.LIMIT_S))
+
+    @contextlib.contextmanager
+    def _warning(self, consequence: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.progress.warning(describe(error) + consequence)

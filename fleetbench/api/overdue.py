@@ -1,0 +1,48 @@
+"""`--stale`: the part of a plan that has not been verified of late."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fleetbench.aggregator.database import Database
+from fleetbench.schemas.plan import Plan, Target
+
+# When the least recent of the cases last passed. A device that lacks any of them has no row.
+_COVERED = """
+    WITH passes AS (
+        SELECT device_id, max(measured_at) AS passed_at FROM results
+        WHERE status IN ('ok', 'unsupported') AND source = 'fleetbench'
+            AND case_id || ' ' || impl IN (SELECT unnest($series))
+        GROUP BY device_id, case_id, impl
+    )
+    SELECT device_id, epoch(min(passed_at)) AS covered_at FROM passes
+    GROUP BY device_id HAVING count(*) = len($series)"""
+
+
+def overdue(plan: Plan, stale_s: float, database: Database) -> Plan:
+    """The devices on which any planned case has not passed within `stale_s`, most overdue first.
+
+    So neither a run that was cut short nor a smaller suite makes a device look fresh. One with a
+    fault stays in the plan: it costs no time, and is a finding today.
+    """
+    alike: defaultdict[object, list[Target]] = defaultdict(list)
+    for target in plan:  # planning gives devices of one kind the same tuple
+        if not target.device.fault:
+            alike[id(target.cases)].append(target)
+    covered_at: dict[str, float] = {}
+    for targets in alike.values():
+        covered_at |= _covered_at(targets, database)
+
+    def age_s(target: Target) -> float:
+        return now - covered_at.get(target.device_id, -math.inf)
+
+    now = time.time()
+    return tuple(sorted((t for t in plan if age_s(t) > stale_s), key=age_s, reverse=True))
+
+
+def _covered_at(alike: Sequence[Target], database: Database) -> dict[str, float]:
+    series = [f"{case.id} {alike[0].impl_of(case)}" for case in alike[0].cases]
+    ids = {target.device_id for target in alike}
+    rows = database.fetch(_COVERED, series=series)
+    return {row["device_id"]: row["covered_at"] for row in rows if row["device_id"] in ids}
