@@ -112,4 +112,4 @@ def _name(heading: str, spellings: dict[str, str]) -> str:
 
 
 def _is_comment(cells: Sequence[str]) -> bool:
-    return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
+    return cells[0].startswith("# ") or (cells[0].startswith(("#", "```")) and not any(cells[1:]))

@@ -23,6 +23,7 @@ MAX_BYTES = 512 * 2**20
 MAX_ROWS = 2_000_000
 # Boost clocks take a card a little past its quoted peak, but never this far.
 _IMPOSSIBLE_PCT_OF_PEAK = 130
+_CHUNK_ROWS = 30_720
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,16 @@ def to_table(columns: Mapping[str, Any], count: int) -> pa.Table:
     arrays = []
     for field in SCHEMA:
         column = columns.get(field.name)
-        if column is None:
-            column = pa.nulls(count, field.type)
-        elif not isinstance(column, pa.Array | pa.ChunkedArray):
-            column = pa.repeat(pa.scalar(column, field.type), count)
+        if not isinstance(column, pa.Array | pa.ChunkedArray):
+            column = _constant(column, field.type, count)
         arrays.append(column)
     return pa.table(arrays, SCHEMA)
+
+
+def _constant(value: object, type: pa.DataType, count: int) -> pa.ChunkedArray:
+    """One chunk many times over, as most columns of an import are empty and would fill memory."""
+    chunk = pa.repeat(pa.scalar(value, type), min(count, _CHUNK_ROWS))
+    return pa.chunked_array([chunk] * (count // _CHUNK_ROWS + 1))[:count]
 
 
 def spread(kinds: Sequence[Mapping[str, Any]], kind_of_row: Any) -> dict[str, pa.Array]:

@@ -168,7 +168,7 @@ def _nested(text: str, type: pa.DataType) -> Any:
     try:
         value = json.loads(text)
         if isinstance(value, dict if is_map else list):
-            value = sorted(value.items()) if is_map else value
+            value = sorted(value.items()) if isinstance(value, dict) else value
             pa.scalar(value, type)
             return value
     except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowException):

@@ -59,7 +59,7 @@ def parse_key(key: str, shape: Shape) -> Metric | None:
     if name == "return_code":
         return Metric(benchmark, repeat, gpu, None)
     case = _precision(name, shape) if benchmark.name == GEMM_FLOPS else _sized(name)
-    return case and Metric(benchmark, repeat, gpu, case, is_amd="xdlops" in name)
+    return Metric(benchmark, repeat, gpu, case, is_amd="xdlops" in name) if case else None
 
 
 def _precision(name: str, shape: Shape) -> Case | None:

@@ -18,18 +18,13 @@ _COMPARED = (*KEY, "measured_at", "status")
 def fetch_neighbours(database: Database, rows: pa.Table) -> pa.Table:
     """The stored rows that may be the same as any of `rows`, or share a derived run with one."""
     undecided = rows["measured_at"].filter(rows["run_id"].is_null())
-    return _arrow(
-        database,
+    return database.arrow(
         f"""SELECT {", ".join(_COMPARED)}, coalesce(tflops, gb_per_s) AS rate FROM results
             WHERE run_id IN (SELECT unnest($runs::TEXT[]))
                 OR measured_at::DATE IN (SELECT unnest($days::DATE[]))""",
         runs=rows["run_id"].unique().drop_null().to_pylist(),
         days=undecided.cast(pa.date32()).unique().to_pylist(),
     )
-
-
-def _arrow(database: Database, sql: str, **parameters: object) -> pa.Table:
-    return database._connection.sql(sql, params=parameters).to_arrow_table()
 
 
 def outline(rows: pa.Table) -> pa.Table:

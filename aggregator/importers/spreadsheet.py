@@ -51,6 +51,9 @@ def read(text: str, source: str, settings: Settings) -> Batch:
     newer = pc.greater(columns["schema_version"], SCHEMA_VERSION)
     cells.refuse(newer, "schema_version", "format {} is newer than this fleetbench; upgrade it")
     cells.refuse(columns["measured_at"].is_null(), "measured_at", "the time is missing")
+    for name in ("node", "device_id", "sku"):  # it would look right, and start another history
+        is_marred = pc.match_substring_regex(columns[name], r"\p{Cc}")
+        cells.refuse(is_marred, name, "{} holds a control character")
     columns["device_id"] = _device_ids(cells, columns)
     peaks = _add_cases(cells, columns, settings)
     _add_rates(cells, columns, peaks)
@@ -178,10 +181,12 @@ def _add_rates(cells: Cells, columns: Columns, peaks: pa.Array) -> None:
     is_adam = pc.equal(columns["op"], Op.ADAM.value)
     columns["tflops"] = pc.if_else(is_adam, None, tflops)
     rate = pc.if_else(is_adam, columns["gb_per_s"], tflops)
-    for name, chosen in (("gb_per_s", is_adam), (None, pc.invert(is_adam))):
-        name = name or ("time_ms" if cells.has("time_ms") else "tflops")
-        cure = "give one, or a status such as error"
-        cells.refuse(pc.and_(pc.and_(is_ok, chosen), rate.is_null()), name, f"no rate; {cure}")
+    no_rate, message = (
+        pc.and_(is_ok, rate.is_null()),
+        "no rate; give one, or a status such as error",
+    )
+    cells.refuse(pc.and_(no_rate, is_adam), "gb_per_s", message)
+    cells.refuse(no_rate, "time_ms" if cells.has("time_ms") else "tflops", message)
     cells.refuse(pc.and_(is_ok, columns["sku"].is_null()), "sku", "no SKU; give one, or --sku")
     of_peak = pc.divide(pc.multiply(rate, 100), peaks)
     columns["pct_of_peak"] = pc.coalesce(columns["pct_of_peak"], of_peak)

@@ -15,7 +15,8 @@ from fleetbench.schemas.case import Shape
 from fleetbench.schemas.errors import InputError
 
 # Allowing commas and brackets between objects admits a copy that was saved as a JSON array.
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
+# Comments and a Markdown fence may stand there too.
+_BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//|```).*)*+")
 _NUMERIC = {float, int, str, type(None)}
 
 
@@ -33,7 +34,7 @@ class Summary:
 
 
 def looks_like_json(text: str) -> bool:
-    return bool(re.match(r"[\s\[]*\{", text))
+    return bool(re.match(_BETWEEN.pattern + r"\{", text))
 
 
 def parse_summary(text: str, source: str, shape: Shape) -> Summary:

@@ -120,6 +120,7 @@ def test_doubts_are_said(load):
         (",10000,500", ",1.5,500", "line 3, column 8 .* not a whole number"),
         ("fp32", "fp23", "line 2, column 5 .* unknown dtype 'fp23'"),
         (",,GPU-a", ",,", "line 3, column 3 .* device_id is missing"),
+        (",,GPU-a", ",,GPU-a\0", "line 3, column 3 .* holds a control character"),
         ("2024-06-30T", "01/02/2024 ", "line 2, column 1 .* --date-order"),
         ("device_id", "device", "line 1: there is no column device_id; is it 'device'"),
         (",node,", ",schema_version,", "line 2, column 2 .* 'n1' is not a number"),

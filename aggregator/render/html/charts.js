@@ -1,0 +1,107 @@
+// Charts in SVG. Positions are percentages, so a chart fits any width with no redrawing.
+
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
+const tip = (text) => svg("title", {}, text);
+
+/** Round values that span `low` to `high` in about `steps` steps. */
+function ticks(low, high, steps) {
+  const rough = (high - low) / steps;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+  const [first, last] = [Math.floor(low / step), Math.ceil(high / step)];
+  return Array.from({ length: last - first + 1 }, (_, i) => (first + i) * step);
+}
+
+const scaleOf = (marks) => (value) => (value - marks[0]) / (marks.at(-1) - marks[0]);
+
+/** The percentages from the median that an axis needs, to hold all of one SKU's cases. */
+function spreadTicks(spreads) {
+  const ends = spreads.flatMap(({ bins, bin_pct, outliers }) => [
+    ...bins.flatMap(([bin]) => [(bin - 0.5) * bin_pct, (bin + 0.5) * bin_pct]),
+    ...outliers.map((outlier) => outlier.pct),
+  ]);
+  const low = ends.reduce((a, b) => Math.min(a, b), -2);
+  const high = ends.reduce((a, b) => Math.max(a, b), 2);
+  return ticks(low, Math.min(high, 100), 7);
+}
+
+function spreadAxis(marks) {
+  const x = scaleOf(marks);
+  const label = (mark) =>
+    svg("text", { x: percent(x(mark)), y: 12, "text-anchor": "middle" }, signed(mark, 0));
+  return svg("svg", { height: 16, "aria-hidden": true }, marks.map(label));
+}
+
+/** A histogram of one case, with a dot for each outlier. */
+function spreadChart(spread, marks, height, choose) {
+  const scale = scaleOf(marks);
+  const x = (pct) => Math.min(scale(pct), 1);
+  const tallest = Math.max(...spread.bins.map(([, devices]) => devices));
+  const floor = height - 7;
+  const rules = marks.map((mark) => {
+    const at = percent(x(mark));
+    return svg("line", { class: mark ? "rule" : "expected", x1: at, x2: at, y2: height });
+  });
+  const bars = spread.bins.map(([bin, devices]) => {
+    const [left, right] = [-0.45, 0.45].map((half) => x((bin + half) * spread.bin_pct));
+    const tall = Math.max(2, ((floor - 3) * devices) / tallest);
+    const box = { x: percent(left), width: percent(right - left), y: floor - tall, height: tall };
+    const label = `${plural(devices, "device")} near ${signed(bin * spread.bin_pct)}`;
+    return svg("rect", { class: "bar", ...box }, tip(label));
+  });
+  const dots = spread.outliers.map(({ pct, node, id, flagged }) => {
+    const place = { cx: percent(x(pct)), cy: floor, r: flagged ? 5 : 3.5 };
+    const kind = flagged ? { class: "flagged", click: () => choose(id) } : { class: "outlier" };
+    return svg("circle", { ...kind, ...place }, tip(`${node ?? ""} ${id}: ${signed(pct)}`));
+  });
+  const summary = `${spread.case}: ${plural(spread.devices, "device")}, lowest ${signed(spread.low_pct)}`;
+  return svg("svg", { height, role: "img", "aria-label": summary }, rules, bars, dots);
+}
+
+/** One quantity over a device's results, which stand evenly apart since runs come in bursts. */
+function historyChart(title, unit, times, values, { expected, since, span }) {
+  const known = values.filter((value) => value != null);
+  const latest = values.at(-1) == null ? null : html("b", {}, ` ${figure(values.at(-1))} ${unit}`);
+  const caption = html("figcaption", {}, title, latest);
+  if (!known.length) return html("figure", {}, caption, html("small", {}, "Not recorded"));
+
+  // An axis at least `span` long keeps noise from looking like a trend.
+  const levels = expected == null ? known : [...known, expected];
+  const [low, high] = [Math.min(...levels), Math.max(...levels)];
+  const slack = Math.max(0, (span(high) || 1) - (high - low)) / 2;
+  const marks = ticks(low - slack, high + slack, 3);
+  const x = (i) => (times.length > 1 ? i / (times.length - 1) : 0.5);
+  const y = (value) => 1 - scaleOf(marks)(value);
+  const across = (value, style) =>
+    svg("line", { class: style, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
+  const label = (mark) =>
+    svg("text", { x: -8, y: percent(y(mark)), dy: 4, "text-anchor": "end" }, figure(mark));
+  const date = (i, anchor) =>
+    svg("text", { x: percent(x(i)), y: "100%", dy: 17, "text-anchor": anchor }, day(times[i]));
+
+  const points = values.flatMap((value, i) => (value == null ? [] : [[i, value]]));
+  const line = points.map(([i, value]) => `${x(i)},${y(value)}`).join(" ");
+  const dots = points.map(([i, value]) => {
+    const isLast = i === times.length - 1;
+    const place = { cx: percent(x(i)), cy: percent(y(value)), r: isLast ? 4 : 2 };
+    const words = `${minute(times[i])} UTC: ${figure(value)} ${unit}`;
+    return svg("circle", { class: isLast && expected ? "flagged" : "point", ...place }, tip(words));
+  });
+  const onset = since == null ? -1 : times.findIndex((time) => time >= since);
+  const summary = `${title}: from ${figure(known[0])} to ${figure(known.at(-1))} ${unit}`;
+  const chart = svg(
+    "svg",
+    { height: 84, role: "img", "aria-label": summary },
+    marks.map((mark) => [across(mark, "rule"), label(mark)]),
+    expected != null && across(expected, "expected"),
+    onset > 0 && svg("line", { class: "onset", x1: percent(x(onset)), x2: percent(x(onset)), y2: "100%" }),
+    svg(
+      "svg",
+      { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
+      svg("polyline", { class: "trace", points: line }),
+    ),
+    dots,
+    times.length > 1 ? [date(0, "start"), date(times.length - 1, "end")] : date(0, "middle"),
+  );
+  return html("figure", {}, caption, html("div", { class: "plot" }, chart));
+}

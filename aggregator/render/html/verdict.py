@@ -1,0 +1,148 @@
+"""What the page opens on: one sentence, a few totals, and what limits their truth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.render.coverage import case_name
+from fleetbench.schemas.text import plural
+
+PASS, INCOMPLETE, FAIL = "pass", "incomplete", "fail"
+_MOST_LINES = 12
+
+
+class Total(NamedTuple):
+    label: str
+    value: int
+    level: str | None = None
+
+
+class Notice(NamedTuple):
+    level: str
+    title: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: str
+    headline: str
+    detail: str
+    totals: tuple[Total, ...]
+    notices: tuple[Notice, ...]
+    is_finding: bool
+    """Old or scant results are said, but are not a finding."""
+
+
+def reach(database: Database, faulty: int, unmeasured: int) -> Verdict:
+    """The counts are of devices: those that are wrong, failing or slow, and those with gaps."""
+    (fleet,) = database.fetch(
+        """SELECT count(*) AS devices,
+               count(last_verified_at) AS verified, max(last_seen_at) AS last_at,
+               count(*) FILTER (vendor IS DISTINCT FROM 'cpu') AS gpus
+           FROM devices WHERE state <> 'retired'"""
+    )
+    tally = database.fetch("SELECT verdict, count(node) AS nodes FROM nodes GROUP BY ALL")
+    nodes = dict.fromkeys((FAIL, INCOMPLETE, PASS), 0) | {r["verdict"]: r["nodes"] for r in tally}
+    verdicts = {row["verdict"] for row in tally}
+    noun = "GPU" if fleet["gpus"] == fleet["devices"] else "device" if fleet["gpus"] else "CPU"
+    moves = list(_moves(database, noun))
+    if faulty:
+        level, headline = FAIL, f"{plural(faulty, noun)} need{'s' * (faulty == 1)} attention"
+    elif moves:
+        level, headline = FAIL, f"Many {noun}s slowed down together"
+    elif database.damaged:
+        level, headline = FAIL, "The store is damaged"
+    elif not fleet["verified"]:
+        level, headline = FAIL, "Nothing has been verified"
+    elif FAIL in verdicts:
+        level, headline = FAIL, "Not every node passes"
+    elif unmeasured:
+        level, headline = INCOMPLETE, f"{plural(unmeasured, noun)} could not be measured"
+    elif INCOMPLETE in verdicts:
+        level, headline = INCOMPLETE, "No fault found, but the evidence is incomplete"
+    else:
+        level, headline = PASS, f"Every {noun} passes"
+    totals = (
+        Total(f"{noun}s", fleet["devices"]),
+        Total("nodes fail", nodes[FAIL], FAIL),
+        Total("incomplete", nodes[INCOMPLETE], INCOMPLETE),
+        Total("pass", nodes[PASS], PASS),
+    )
+    notices = (*_damage(database), *moves, *_doubts(database, noun))
+    detail = _detail(fleet["last_at"], unmeasured if level == FAIL else 0, noun)
+    return Verdict(level, headline, detail, totals, notices, level == FAIL or unmeasured > 0)
+
+
+def _detail(last_at: datetime | None, unmeasured: int, noun: str) -> str:
+    gaps = f"{plural(unmeasured, noun)} could not be measured. " if unmeasured else ""
+    if not last_at:
+        return f"{gaps}No device has answered yet."
+    return f"{gaps}The latest result is from {last_at:%Y-%m-%d %H:%M} UTC."
+
+
+def _notice(level: str, title: str, lines: Sequence[str]) -> Notice:
+    rest = [f"and {len(lines) - _MOST_LINES:,} more"] if len(lines) > _MOST_LINES else []
+    return Notice(level, title, [*lines[:_MOST_LINES], *rest])
+
+
+def _damage(database: Database) -> Iterator[Notice]:
+    if damaged := database.damaged:
+        title = f"{plural(len(damaged), 'damaged file')} left out of this report"
+        yield _notice(FAIL, title, [f"{damage.path}: {damage.cause}" for damage in damaged])
+
+
+def _moves(database: Database, noun: str) -> Iterator[Notice]:
+    rows = database.fetch(
+        """SELECT sku, cause, max(devices) AS devices, min(change_pct) AS change_pct,
+               min(since) AS since, count(*) AS cases
+           FROM regressions WHERE kind = 'fleet' GROUP BY ALL ORDER BY change_pct, sku, cause"""
+    )
+    lines = [
+        f"{row['sku']}: {plural(row['devices'], noun)}"
+        + (f", up to {-row['change_pct']:.1f}% slower" if row["change_pct"] is not None else "")
+        + f" in {plural(row['cases'], 'case')}"
+        + (f" since {row['since']:%Y-%m-%d}" if row["since"] else "")
+        + f": {row['cause']}"
+        for row in rows
+    ]
+    if lines:
+        yield _notice(FAIL, f"{noun}s that slowed down together", lines)
+
+
+def _doubts(database: Database, noun: str) -> Iterator[Notice]:
+    judged = database.fetch(
+        """SELECT sku, case_id, impl,
+               count(*) FILTER (slower_than_before IS NULL AND slower_than_peers IS NULL) AS neither,
+               count(*) FILTER (slower_than_before IS NULL) - neither AS no_past,
+               count(*) FILTER (slower_than_peers IS NULL) - neither AS no_peers,
+               count(*) FILTER (restarted) AS restarted
+           FROM standings GROUP BY sku, case_id, impl ORDER BY ALL"""
+    )
+    titles = {
+        "neither": "Too little data to judge speed: too few peers and too few earlier results",
+        "no_past": "Too little data to compare with their own past: judged against peers alone",
+        "no_peers": "Too little data to compare with peers: judged against their own past alone",
+        "restarted": "Baselines restarted, as the kernel or the method changed",
+    }
+    for column, title in titles.items():
+        if lines := [
+            f"{row['sku']}, {case_name(row['case_id'], row['impl'])}: {plural(row[column], noun)}"
+            for row in judged
+            if row[column]
+        ]:
+            yield _notice(INCOMPLETE, title, lines)
+    stale = database.fetch(
+        """SELECT sku, count(*) AS devices, min(last_verified_at) AS oldest FROM devices
+           WHERE stale AND state = 'present' AND last_verified_at IS NOT NULL
+           GROUP BY sku ORDER BY sku"""
+    )
+    if stale:
+        count = plural(sum(row["devices"] for row in stale), noun)
+        lines = [
+            f"{row['sku']}: {plural(row['devices'], noun)}, the oldest from {row['oldest']:%Y-%m-%d}"
+            for row in stale
+        ]
+        yield _notice(INCOMPLETE, f"Stale: {count} last verified longer ago than --max-age", lines)

@@ -1,0 +1,33 @@
+"""`report html`."""
+
+from typing import Annotated
+
+import typer
+
+from fleetbench.api import defaults
+from fleetbench.cli.options import MaxAgeOption, StoreOption, Texts, option
+from fleetbench.cli.output import FINDING, say
+
+
+def html(
+    out: Annotated[str, option("--out", "FILE", "Where to write the page.")],
+    max_age: MaxAgeOption = defaults.MAX_AGE,
+    peer_by: Annotated[
+        Texts, option("--peer-by", "KEY", "As for `report regressions`. Repeatable.")
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Write the state of the fleet as one web page, which works offline.
+
+    The page is written whatever it finds, and a finding gives exit code 1.
+    """
+    from fleetbench.api import pages
+
+    pages.check_target(out)
+    page = pages.html_page(store, max_age, peer_by or ())
+    pages.write_whole(out, page.text)
+    for damage in page.damaged:
+        say(f"damaged: {damage}")
+    say(f"Wrote {out}. {page.verdict.headline}.")
+    if page.verdict.is_finding:
+        raise typer.Exit(FINDING)
