@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from os import PathLike
 
 from fleetbench.agent.cluster import ClusterExecutor
@@ -15,6 +16,11 @@ from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.suite import cases
 
+_NO_AMDSMI = (
+    "`ray start` would count 0 GPUs here, as it finds AMD's only through amdsmi; "
+    "pip install /opt/rocm/share/amd_smi"
+)
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -23,6 +29,8 @@ class Diagnosis:
     targets: tuple[Target, ...]
     """Every device that a run would expect, faulty ones too."""
     faults: Mapping[Fault, tuple[Target, ...]] = field(hash=False)
+    advice: tuple[str, ...] = ()
+    """What does not stop a run here, but would once this machine joins a cluster."""
 
     @property
     def ok(self) -> bool:
@@ -60,9 +68,10 @@ def doctor(
         if target.device.fault:
             faults.setdefault(target.device.fault, []).append(target)
     commonest_first = sorted(faults.items(), key=lambda item: -len(item[1]))
-    return Diagnosis(
-        tuple(nodes), targets, {fault: tuple(found) for fault, found in commonest_first}
-    )
+    grouped = {fault: tuple(found) for fault, found in commonest_first}
+    has_amd = any(target.device.backend == "hip" for target in targets)
+    is_uncounted = has_amd and not is_cluster and not find_spec("amdsmi")
+    return Diagnosis(tuple(nodes), targets, grouped, (_NO_AMDSMI,) if is_uncounted else ())
 
 
 def _row(target: Target) -> dict[str, object]:

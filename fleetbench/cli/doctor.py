@@ -47,7 +47,7 @@ def doctor(
         progress=PlainLines(),
     )
     if format is Format.TABLE:
-        print_lines([*_ready(found), *_faults(found), *_verdict(found)])
+        print_lines([*_ready(found), *_faults(found), *_advice(found), *_verdict(found)])
     else:
         print_rows(found.rows, format)
     if not found.ok:
@@ -83,6 +83,12 @@ def _faults(found: "fleetbench.Diagnosis") -> Iterator[Line]:
         yield from wrap(f"on {abridge(_places(targets), _MOST_NODES)}", indent=6, hang=2)
         yield from wrap(f"cure: {fault.cure}", indent=6, hang=2)
     yield Line()
+
+
+def _advice(found: "fleetbench.Diagnosis") -> Iterator[Line]:
+    for advice in found.advice:
+        yield from wrap(f"Note: {advice}", hang=2)
+        yield Line()
 
 
 def _verdict(found: "fleetbench.Diagnosis") -> list[Line]:

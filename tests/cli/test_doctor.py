@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from fleetbench.agent.cluster import ClusterExecutor
+from fleetbench.api import diagnosis
 from fleetbench.schemas.device import Fault, Node
 from tests.standin import card
 
@@ -30,6 +31,16 @@ def test_a_sound_machine_is_ready_and_nothing_is_stored(cli, stand_in):
     assert "2 x L4, sm_89" in reply.out
     assert reply.out.count("add them with --skus") == 1
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("has_amdsmi", [False, True])
+def test_an_amd_machine_is_told_if_ray_would_not_count_it(cli, stand_in, monkeypatch, has_amdsmi):
+    stand_in("Navi4")
+    monkeypatch.setenv("FLEETBENCH_BACKENDS", "hip=tests.standin:StandInBackend")
+    monkeypatch.setattr(diagnosis, "find_spec", lambda name: has_amdsmi)
+    reply = cli("doctor --backend hip")
+    assert reply.exit_code == 0
+    assert ("would count 0 GPUs" in reply.out) is not has_amdsmi
 
 
 def test_a_broken_back_end_is_a_finding_with_its_cure(cli, stand_in):

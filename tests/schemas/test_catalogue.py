@@ -44,6 +44,12 @@ def test_an_unknown_card_keeps_its_name_and_has_no_peak(name):
     assert Catalogue().identify(name) == Sku(name)
 
 
+def test_a_sku_is_found_by_its_own_name_too_with_its_vendor_and_architecture():
+    sku = Catalogue().identify("rx-9070-xt")
+    assert (sku.name, sku.vendor, sku.arch) == ("RX-9070-XT", "amd", "gfx1201")
+    assert {"L4", sku.name} < Catalogue().names()
+
+
 def test_the_peak_is_dense_and_follows_the_pipe_and_the_operation():
     a100 = Catalogue().identify("NVIDIA A100-SXM4-80GB")
     assert a100.peak(gemm("bf16", "8x8x8")) == 312

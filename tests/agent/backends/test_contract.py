@@ -11,7 +11,7 @@ from fleetbench.agent import backends
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.operands import footprint
-from fleetbench.schemas.case import Layout, Pipe
+from fleetbench.schemas.case import Pipe
 from fleetbench.schemas.dtypes import INPUT_TYPES
 from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Status, Telemetry
@@ -56,7 +56,14 @@ class Contract:
             session.allocate(2**49)
         verified(session, device, SMALL)
 
-    @pytest.mark.parametrize(("dtype", "layout"), [*(("fp32", x) for x in Layout), ("fp64", "tn")])
+    @pytest.mark.parametrize(
+        ("dtype", "layout"),
+        [
+            ("fp32", "tn"),
+            ("fp64", "nt"),
+            *(pytest.param("fp32", x, marks=pytest.mark.slow) for x in ("nn", "nt", "tt")),
+        ],
+    )
     def test_a_ragged_batch_is_verified_and_timed(self, session, device, dtype, layout):
         options = {"batch": 2, "alpha": 0.5, "beta": -2, "layout": layout, "iterations": 1}
         outcome = verified(session, device, gemm(dtype, "67x45x19", "vector", **options))

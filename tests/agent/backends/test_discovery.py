@@ -70,10 +70,19 @@ def test_when_cuda_does_not_start_every_card_is_an_error_with_the_cause(machine,
         ({"MigMode": [1, 1]}, Status.UNSUPPORTED),
     ],
 )
-def test_a_lost_or_split_card_does_not_stop_its_neighbour(machine, discover, answers, status):
+def test_a_lost_card_or_one_with_no_slice_does_not_stop_its_neighbour(
+    machine, discover, answers, status
+):
     machine.add(**answers), machine.add(MigMode=[0, 0])
     troubled, neighbour = discover(["GPU-1"])
     assert (troubled.fault.status, neighbour.fault) == (status, None)
+
+
+def test_eight_cards_that_cuda_does_not_see_are_eight_errors(machine, discover):
+    for _ in range(8):
+        machine.add()
+    faults = [(card.fault.status, card.fault.cause) for card in discover(shown=[])]
+    assert faults == [(Status.ERROR, "the driver lists the card, but CUDA does not")] * 8
 
 
 def test_missing_pycuda_names_the_extra(machine, discover):

@@ -32,7 +32,7 @@ from rocm.bindings import hipblaslt  # noqa: E402
 from rocm.bindings.util import paths  # noqa: E402
 
 from fleetbench.agent.backends.hip import smi  # noqa: E402
-from fleetbench.agent.backends.hip.hipblaslt import Heuristic  # noqa: E402
+from fleetbench.agent.backends.hip.hipblaslt import Heuristic, _handle  # noqa: E402
 from tests.agent.backends.rocm import FUNCTIONS, Library, Rocm  # noqa: E402
 
 GIB = 2**30
@@ -323,6 +323,14 @@ def test_what_hipblaslt_or_the_card_lacks_is_unsupported(rocm, session, case, re
     rocm.algorithms = 0
     outcome = run_case(session, discover()[1], case, {})
     assert (outcome.status, outcome.reason[: len(reason)]) == (Status.UNSUPPORTED, reason)
+
+
+def test_a_library_that_does_not_start_is_an_error_with_no_rate(rocm, session):
+    _handle.cache_clear()
+    rocm.hipblasLtCreate = lambda out: 1
+    outcome = run_case(session, discover()[1], vendor("bf16"), {})
+    assert (outcome.status, outcome.rates.tflops) == (Status.ERROR, None)
+    assert outcome.reason == "hipblasLtCreate failed with HIPBLAS_STATUS_NOT_INITIALIZED"
 
 
 def test_our_heuristic_result_lies_as_the_bindings_does():

@@ -49,7 +49,7 @@ def opencl(monkeypatch):
     return listed
 
 
-@pytest.mark.parametrize("dtype", ["fp32", "fp64"])
+@pytest.mark.parametrize("dtype", ["fp32", pytest.param("fp64", marks=pytest.mark.slow)])
 def test_every_remainder_of_a_tile_is_exact(session, dtype):
     """`verify_exactly` raises at a wrong element."""
     for extra in range(64):
