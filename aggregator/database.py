@@ -1,19 +1,23 @@
 """DuckDB over one snapshot of the store, with the views."""
 
+import os
 import re
 import tempfile
-from importlib import resources
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 import pyarrow as pa
 
-from fleetbench.aggregator import snapshot
+from fleetbench.aggregator import catalog, snapshot
+from fleetbench.aggregator.catalog import VIEWS
 from fleetbench.aggregator.store import Store
-from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.schemas.errors import InputError, RunError, unknown
 
-# In the order of their dependence.
-VIEWS = ("results", "runs", "run_coverage", "latest_results", "coverage")
+# Beyond this, DuckDB spills to disk. With more threads it keeps a partial sum for nearly every row
+# of a long history, so they cost memory and gain little.
+_MEMORY_LIMIT, _THREADS = "1300MB", 2
 
 
 class Rows(list[dict[str, Any]]):
@@ -24,26 +28,41 @@ class Rows(list[dict[str, Any]]):
 
 
 class Database:
-    def __init__(self, store: Store) -> None:
-        files = snapshot.take(store)
-        self.damaged = files.damaged
+    """A view is defined when a query first needs it, and a costly one is computed only once."""
+
+    def __init__(
+        self, store: Store, max_age_s: float | None = None, peer_by: Sequence[str] | None = None
+    ) -> None:
         # DuckDB would spill into the working directory, which may be read-only.
-        self._spill = tempfile.TemporaryDirectory(prefix="fleetbench-")
+        self._scratch = tempfile.TemporaryDirectory(prefix="fleetbench-")
+        try:
+            files = snapshot.take(store, Path(self._scratch.name))
+        except OSError as error:
+            raise RunError(f"cannot write to {self._scratch.name}: {error}") from error
+        self.damaged = files.damaged
+        self._defined: set[str] = set()
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
-                "temp_directory": self._spill.name,
+                "enable_external_file_cache": False,
+                "temp_directory": self._scratch.name,
+                "memory_limit": _MEMORY_LIMIT,
+                "threads": _THREADS,
             }
         )
-        self._attach(files)
-        for name in ("macros", *VIEWS):
-            self._connection.execute(_read_sql(f"views/{name}.sql"))
-        readable = {*files.sealed, *map(_unglobbed, files.sealed)}
-        self._connection.execute("SET allowed_paths = ?", [list(readable)])
+        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.peer_by = _names(peer_by or [os.environ.get("FLEETBENCH_PEER_BY", "")])
+        sources = {
+            "published": catalog.scan(files.published),
+            "unfinished": catalog.scan(files.unfinished) or "FROM published LIMIT 0",
+            "decided": catalog.scan(files.decisions),
+        }
+        self._connection.execute(catalog.preamble(sources, max_age_s, self.peer_by))
+        paths = (*files.published, *files.unfinished, *files.decisions)
+        self._connection.execute("SET allowed_paths = ?", [[*paths, *map(catalog.unglob, paths)]])
         self._connection.execute(
-            "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
 
@@ -52,11 +71,20 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
-        self._spill.cleanup()
+        self._scratch.cleanup()
 
     def fetch(self, sql: str, /, **parameters: object) -> Rows:
         """For our own SQL."""
-        return self._rows(self._connection.sql(sql, params=parameters or None).to_arrow_table())
+        return self._rows(self.arrow(sql, **parameters))
+
+    def arrow(self, sql: str, /, **parameters: object) -> pa.Table:
+        self._define(catalog.needed_by(sql))
+        return self._connection.sql(sql, params=parameters or None).to_arrow_table()
+
+    def keep(self, name: str, sql: str, /, **parameters: object) -> None:
+        """Stores the rows of our own SQL as a table, for later queries."""
+        self._define(catalog.needed_by(sql))
+        self._connection.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", parameters or None)
 
     def select(self, sql: str) -> Rows:
         """For a user's SQL, which must be one SELECT."""
@@ -72,24 +100,31 @@ class Database:
                 raise InputError("only a SELECT statement is allowed")
             if statements[0].named_parameters:
                 raise InputError("a query takes no parameters; write the values into it")
-            # A SELECT may hold a COPY in its WITH clause, but not when it is run as a subquery.
-            # This also gives each column a name of its own.
-            return self.fetch("FROM query($sql)", sql=sql)
+            return self._select(sql)
         except duckdb.PermissionException as error:
             raise InputError(f"a query reads only the views: {', '.join(VIEWS)}") from error
         except (duckdb.Error, pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
             raise _explain(error) from error
 
-    def _attach(self, files: snapshot.Snapshot) -> None:
-        self._connection.register("unfinished", files.unfinished)
-        self._connection.register("unsealed", files.unsealed)
-        sources = ["FROM unsealed"]
-        if files.sealed:
-            paths = [_unglobbed(path) for path in files.sealed]
-            # Or DuckDB would take a folder named `node=a` for a column.
-            self._connection.read_parquet(paths, hive_partitioning=False).create_view("sealed")
-            sources.append("FROM sealed")
-        self._connection.execute(f"CREATE VIEW published AS {' UNION ALL '.join(sources)}")
+    def _select(self, sql: str) -> Rows:
+        if re.search(r"\b(show|information_schema|duckdb_\w+)\b", sql, re.IGNORECASE):
+            self._define(step for view in VIEWS for step in catalog.closure(view))
+        while True:
+            try:
+                # A SELECT may hold a COPY in its WITH clause, but not when it is run as a
+                # subquery. This also gives each column a name of its own.
+                return self.fetch("FROM query($sql)", sql=sql)
+            except duckdb.CatalogException as error:
+                name = (_missing_table(error) or "").lower()
+                if name not in catalog.definitions() or name in self._defined:
+                    raise
+                self._define(catalog.closure(name))
+
+    def _define(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._defined:
+                self._connection.execute(catalog.statement(name))
+                self._defined.add(name)
 
     def _rows(self, table: pa.Table) -> Rows:
         # Through Arrow, because DuckDB needs pytz to hand over a timestamp itself.
@@ -100,12 +135,8 @@ class Database:
         return rows
 
 
-def _read_sql(name: str) -> str:
-    return (resources.files(__package__) / name).read_text()
-
-
-def _unglobbed(path: str) -> str:
-    return re.sub(r"[*?\[]", r"[\g<0>]", path)
+def _names(given: Iterable[str]) -> list[str]:
+    return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
@@ -118,10 +149,17 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     return values
 
 
+def _missing_table(error: Exception) -> str | None:
+    found = re.match(
+        r'Catalog Error: Table (?:Function )?with name "?(.+?)"? does not exist', str(error)
+    )
+    return found[1] if found else None
+
+
 def _explain(error: Exception) -> InputError:
     text = str(error)
-    if table := re.match(r'Catalog Error: Table with name "?(.+?)"? does not exist', text):
-        return unknown("view", table[1], VIEWS)
+    if table := _missing_table(error):
+        return unknown("view", table, VIEWS)
     if "must be at the top level" in text:
         return InputError("only a SELECT statement is allowed, in a WITH clause too")
     if "extension" in text and "INSTALL" in text:

@@ -6,9 +6,11 @@ bytes. Other readers see one more key in the metadata.
 """
 
 import json
+import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,8 +22,18 @@ from fleetbench.schemas.result import SCHEMA_VERSION
 _MARK = b"fleetbench-format-"
 _SEAL = re.compile(_MARK + rb"([0-9]+)-xxh3-([0-9a-f]{16})")
 _BLANK = b"0" * 16
+_NOISY = (
+    *("measured_at", "tflops", "burst_tflops", "gb_per_s", "pct_of_peak", "spread_pct"),
+    *("window_s", "rate_trace", "clock_mhz", "power_w", "temperature_c"),
+)
+_BLOCK_BYTES = 512 * 1024
 _CHANGED = "it has changed since it was written"
-_ROW_GROUP_ROWS = 122_880  # DuckDB's own size: it scans row groups in parallel
+ROW_GROUP_ROWS = 122_880  # DuckDB's own size: it scans row groups in parallel
+
+
+class Seal(NamedTuple):
+    digest: bytes
+    file_bytes: int
 
 
 class DamagedError(Exception):
@@ -37,10 +49,16 @@ def encode(table: pa.Table) -> bytes:
     """Of results, or of any other rows that have a `schema_version`."""
     sink = pa.BufferOutputStream()
     version = max(table["schema_version"].unique().to_pylist(), default=SCHEMA_VERSION)
+    # Measured figures hardly compress, and plain ones are read several times faster.
+    packed = [leaf for field in table.schema if field.name not in _NOISY for leaf in _leaves(field)]
     with pq.ParquetWriter(
-        sink, table.schema, compression="zstd", write_page_checksum=True
+        sink,
+        table.schema,
+        use_dictionary=packed,
+        compression=dict.fromkeys(packed, "zstd"),
+        write_page_checksum=True,
     ) as writer:
-        writer.write_table(table, row_group_size=_ROW_GROUP_ROWS)
+        writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
         writer.add_key_value_metadata({"seal": _blank_seal(version)})
     return _sealed(sink.getvalue().to_pybytes())
 
@@ -68,14 +86,25 @@ def verify_seal(data: bytes) -> bool:
     """Whether the file has a seal. Raises an error if the seal is broken, or of a newer format."""
     if not (seal := _find_seal(data)):
         return False
-    if seal[2] != _digest(data, seal):
-        raise DamagedError(_CHANGED)
-    if int(seal[1]) > SCHEMA_VERSION:
-        raise NewerFormatError(int(seal[1]))
+    _check(seal, _digest(data, seal))
     return True
 
 
-def decode(data: bytes) -> pa.Table:
+def verify_file(path: str) -> Seal | None:
+    """As `verify_seal`, in little memory."""
+    digest = xxhash.xxh3_64()
+    with Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        for _ in range(size // _BLOCK_BYTES - 1):  # the seal lies within the last block
+            digest.update(file.read(_BLOCK_BYTES))
+        end = file.read()
+    if not (seal := _find_seal(end)):
+        return None
+    _check(seal, _digest(end, seal, digest))
+    return Seal(seal[2], size)
+
+
+def decode(data: bytes, schema: pa.Schema = SCHEMA) -> pa.Table:
     """Also reads a file that another program wrote, if it has our columns."""
     is_sealed = verify_seal(data)
     try:
@@ -87,17 +116,31 @@ def decode(data: bytes) -> pa.Table:
             versions = table["schema_version"].cast(pa.int32()).unique().drop_null().to_pylist()
             if max(versions, default=0) > SCHEMA_VERSION:
                 raise NewerFormatError(max(versions))
-        if lacking := [name for name in SCHEMA.names if name not in table.column_names]:
+        if lacking := [name for name in schema.names if name not in table.column_names]:
             raise DamagedError(f"it lacks the column {lacking[0]}")
-        table = table.select(SCHEMA.names).cast(SCHEMA)
+        table = table.select(schema.names).cast(schema)
         table.validate(full=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = "a page fails its checksum" if "CRC" in str(error) else "it is not readable Parquet"
         raise DamagedError(cause) from error
-    for name in (*KEY, "node", "status", "measured_at"):
+    for name in (*KEY, "status", "measured_at") if schema is SCHEMA else ():
         if table[name].null_count:
             raise DamagedError(f"a row has no {name}")
     return table
+
+
+def _leaves(field: pa.Field) -> list[str]:
+    """The paths by which Parquet knows a column."""
+    if pa.types.is_map(field.type):
+        return [f"{field.name}.key_value.key", f"{field.name}.key_value.value"]
+    return [f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name]
+
+
+def _check(seal: re.Match[bytes], digest: bytes) -> None:
+    if seal[2] != digest:
+        raise DamagedError(_CHANGED)
+    if int(seal[1]) > SCHEMA_VERSION:
+        raise NewerFormatError(int(seal[1]))
 
 
 def _blank_seal(version: int) -> bytes:
@@ -115,9 +158,9 @@ def _find_seal(data: bytes) -> re.Match[bytes] | None:
     return _SEAL.match(data, max(data.rfind(_MARK), 0))
 
 
-def _digest(data: bytes, seal: re.Match[bytes]) -> bytes:
+def _digest(data: bytes, seal: re.Match[bytes], begun: xxhash.xxh3_64 | None = None) -> bytes:
     """Of the file, with blanks where the digest itself goes."""
-    view, digest = memoryview(data), xxhash.xxh3_64()
+    view, digest = memoryview(data), begun or xxhash.xxh3_64()
     for piece in (view[: seal.start(2)], _BLANK, view[seal.end(2) :]):
         digest.update(piece)
     return digest.hexdigest().encode()

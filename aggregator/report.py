@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from fleetbench.aggregator import judgement
 from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.render.text import abridge
 from fleetbench.aggregator.snapshot import Damage
 from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.text import plural
 
 LATEST = "latest"
 _COVERAGE_ORDER = (
@@ -17,7 +20,7 @@ _COVERAGE_ORDER = (
 
 
 class Affected(NamedTuple):
-    node: str
+    node: str | None
     device_id: str
     pci_bus_id: str | None
     cases: tuple[tuple[str, str], ...]
@@ -52,6 +55,10 @@ class Report:
     skus: Mapping[str | None, Population] = field(hash=False)
     burns: Rows = field(default_factory=Rows, hash=False)
     """The verified burns of one run, each with its `rate_trace`."""
+    regressions: Rows = field(default_factory=Rows, hash=False)
+    """After a run, those of its devices."""
+    notes: tuple[str, ...] = ()
+    """What is no finding and should be known, such as too little data."""
 
     @property
     def damaged(self) -> tuple[Damage, ...]:
@@ -59,24 +66,33 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not (self.findings or self.damaged or self.nothing_measured)
+        return not (self.findings or self.regressions or self.damaged or self.nothing_measured)
 
 
 def coverage(database: Database, run_id: str | None, max_age_s: float) -> Report:
+    """With the regressions of the devices that it covers."""
+    judged = judgement.judge(database, run_id)
+    covered = coverage_alone(database, run_id, max_age_s)
+    return replace(covered, regressions=judged.rows, notes=(*covered.notes, *judged.notes))
+
+
+def coverage_alone(database: Database, run_id: str | None, max_age_s: float) -> Report:
+    now = datetime.now(UTC)
+    recent = now - timedelta(seconds=min(max_age_s, now.timestamp()))
     if run_id is None:
-        rows, tally, scope = "latest_results", "coverage", {}
+        rows, tally, scope = "latest", "coverage", {}
     else:
         rows = "(FROM results WHERE run_id = $run_id)"
         tally, scope = "(FROM run_coverage WHERE run_id = $run_id)", {"run_id": run_id}
-    # Not `latest_results`: tonight's `busy` does not undo what was measured before.
-    measured = f"SELECT 1 FROM {rows if run_id else 'results'} WHERE status = 'ok' LIMIT 1"
+    # Tonight's `busy` does not undo what was measured before.
+    measured = f"SELECT 1 FROM {rows if run_id else 'evidence'} WHERE status = 'ok' LIMIT 1"
     populations = database.fetch(
         f"""SELECT sku, count(DISTINCT device_id) AS devices, count(DISTINCT node) AS nodes,
                count(*) FILTER (vendor = 'cpu') > 0 AS is_cpu
             FROM {rows} GROUP BY sku""",
         **scope,
     )
-    troubles = _troubles(database, rows, scope, max_age_s)
+    troubles = _troubles(database, rows, scope, recent)
     return Report(
         run_id,
         database.fetch(f"FROM {tally} ORDER BY {_COVERAGE_ORDER}", **scope),
@@ -87,6 +103,7 @@ def coverage(database: Database, run_id: str | None, max_age_s: float) -> Report
         else _why_nothing(database, rows, scope),
         skus={row.pop("sku"): Population(**row) for row in populations},
         burns=_burns(database, run_id) if run_id else Rows(),
+        notes=() if run_id else _stale(database, recent),
     )
 
 
@@ -98,8 +115,11 @@ def of_nothing(why: str) -> Report:
 def find_run(database: Database, name: str) -> str:
     """The id of the run with this id, of the latest with this tag, or of the latest of all."""
     found = database.fetch(
-        """SELECT run_id FROM runs WHERE $name IN (run_id, tag) OR $is_latest
-           ORDER BY run_id = $name DESC, started_at DESC, ended_at DESC, run_id DESC LIMIT 1""",
+        """SELECT run_id FROM results WHERE $name IN (run_id, tag) OR $is_latest
+           GROUP BY run_id
+           ORDER BY run_id = $name DESC, start_of(run_id, min(measured_at)) DESC,
+               max(measured_at) DESC, run_id DESC
+           LIMIT 1""",
         name=name.encode(errors="replace").decode(),
         is_latest=name.lower() == LATEST,
     )
@@ -109,6 +129,22 @@ def find_run(database: Database, name: str) -> str:
     if name.lower() == LATEST:
         raise InputError(f"the store holds no run{skipped}")
     raise InputError(f"no run has the id or tag {name!r}{skipped}; `fleetbench runs` lists them")
+
+
+def _stale(database: Database, recent: datetime) -> tuple[str, ...]:
+    (stale,) = database.fetch(
+        """SELECT count(*) AS devices, min(last_verified_at) AS oldest,
+               list(DISTINCT node ORDER BY node) FILTER (node IS NOT NULL) AS nodes
+           FROM sightings WHERE state = 'present' AND last_verified_at < $recent""",
+        recent=recent,
+    )
+    if not stale["devices"]:
+        return ()
+    where = f" on {abridge(stale['nodes'], 6)}" if stale["nodes"] else ""
+    return (
+        f"Stale: {plural(stale['devices'], 'device')}{where}, not verified since "
+        f"{recent:%Y-%m-%d %H:%M}Z. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
+    )
 
 
 def _burns(database: Database, run_id: str) -> Rows:
@@ -132,11 +168,10 @@ def _why_nothing(database: Database, rows: str, scope: Mapping[str, str]) -> str
     return "every case is unsupported" + (f" ({reasons})" if reasons else "")
 
 
-def _troubles(database: Database, rows: str, scope: Mapping[str, str], max_age_s: float) -> Rows:
-    now = datetime.now(UTC)
+def _troubles(database: Database, rows: str, scope: Mapping[str, str], recent: datetime) -> Rows:
     return database.fetch(
         f"""WITH recently_verified AS (
-                SELECT device_id FROM results WHERE status = 'ok' AND measured_at >= $since
+                SELECT device_id FROM sightings WHERE last_verified_at >= $since
             )
             SELECT status, reason, node, device_id, any_value(pci_bus_id) AS pci_bus_id,
                 list([case_id, impl] ORDER BY case_id, impl <> 'fleetbench', impl) AS cases,
@@ -145,7 +180,7 @@ def _troubles(database: Database, rows: str, scope: Mapping[str, str], max_age_s
             GROUP BY status, reason, node, device_id
             ORDER BY status <> 'wrong', is_missing(status), status <> 'lost', status, reason,
                 node, pci_bus_id, device_id""",
-        since=now - timedelta(seconds=min(max_age_s, now.timestamp())),
+        since=recent,
         **scope,
     )
 

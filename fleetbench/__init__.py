@@ -8,15 +8,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetbench.aggregator.comparison import Comparison
+    from fleetbench.aggregator.decisions import Decision
+    from fleetbench.aggregator.dossier import Dossier
     from fleetbench.aggregator.importers.loading import Imported
+    from fleetbench.aggregator.judgement import Judgement
     from fleetbench.aggregator.report import Report
+    from fleetbench.api.deciding import accept, retire, undo
     from fleetbench.api.diagnosis import Diagnosis, doctor
     from fleetbench.api.importing import import_results
     from fleetbench.api.kernels import build_kernels, list_kernels, tune_kernels
     from fleetbench.api.measuring import Interrupted, run, submit
+    from fleetbench.api.pages import html_report, prometheus
     from fleetbench.api.preview import Preview
     from fleetbench.api.progress import Progress
-    from fleetbench.api.reading import DamageWarning, coverage, query, runs
+    from fleetbench.api.reading import (
+        DamageWarning,
+        compare,
+        coverage,
+        device,
+        nodes,
+        query,
+        regressions,
+        runs,
+        views,
+    )
     from fleetbench.api.scheduling import schedule
     from fleetbench.api.wheels import build_wheels
     from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
@@ -24,41 +40,71 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "DamageWarning",
+    "Decision",
     "Diagnosis",
+    "Dossier",
     "FleetbenchError",
     "Imported",
     "InputError",
     "Interrupted",
+    "Judgement",
     "Preview",
     "Progress",
     "Report",
     "RunError",
+    "accept",
     "build_kernels",
     "build_wheels",
     "cases",
+    "compare",
     "coverage",
+    "device",
     "doctor",
+    "html_report",
     "import_results",
     "list_kernels",
+    "nodes",
+    "prometheus",
     "query",
+    "regressions",
+    "retire",
     "run",
     "runs",
     "schedule",
     "submit",
     "tune_kernels",
+    "undo",
+    "views",
 ]
 
 _MODULES = {
+    "aggregator.comparison": ("Comparison",),
+    "aggregator.decisions": ("Decision",),
+    "aggregator.dossier": ("Dossier",),
     "aggregator.importers.loading": ("Imported",),
+    "aggregator.judgement": ("Judgement",),
     "aggregator.report": ("Report",),
+    "api.deciding": ("accept", "retire", "undo"),
     "api.diagnosis": ("Diagnosis", "doctor"),
     "api.importing": ("import_results",),
     "api.kernels": ("build_kernels", "list_kernels", "tune_kernels"),
     "api.measuring": ("Interrupted", "run", "submit"),
+    "api.pages": ("html_report", "prometheus"),
     "api.preview": ("Preview",),
     "api.progress": ("Progress",),
-    "api.reading": ("DamageWarning", "coverage", "query", "runs"),
+    "api.reading": (
+        "DamageWarning",
+        "compare",
+        "coverage",
+        "device",
+        "nodes",
+        "query",
+        "regressions",
+        "runs",
+        "views",
+    ),
     "api.scheduling": ("schedule",),
     "api.wheels": ("build_wheels",),
     "schemas.errors": ("FleetbenchError", "InputError", "RunError"),

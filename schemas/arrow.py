@@ -83,3 +83,19 @@ SCHEMA = pa.schema(
         ("xids", pa.list_(_COUNT)),
     ]
 )
+
+DECISIONS = pa.schema(
+    [
+        ("schema_version", pa.int32()),
+        ("decision_id", _TEXT),
+        ("decided_at", SCHEMA.field("measured_at").type),
+        ("decided_by", _TEXT),
+        ("action", _TEXT),
+        ("kind", _TEXT),
+        ("reason", _TEXT),
+        ("undoes", _TEXT),
+        *map(SCHEMA.field, ("node", "device_id", "sku", "run_id", "case_id", "impl")),
+        *map(SCHEMA.field, ("kernel_id", "source", "method_version", "measured_at")),
+        ("rate", _REAL),
+    ]
+)

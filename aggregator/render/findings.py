@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from fleetbench.aggregator.render import regressions
 from fleetbench.aggregator.render.coverage import case_name
+from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import (
     WIDTH,
     Line,
@@ -24,10 +26,9 @@ _UNFINISHED = "the run is under way or was cut off"
 
 
 def findings(report: Report) -> Iterator[Line]:
-    if not report.ok:
+    if report.findings or report.damaged or report.nothing_measured:
         yield Line("Findings", Tone.HEADING)
-        for damage in report.damaged:
-            yield from wrap(f"damaged: {damage}", Tone.BAD, indent=2, hang=2)
+        yield from regressions.damage(report.damaged)
         if report.nothing_measured:
             yield from wrap(f"nothing measured: {report.nothing_measured}", Tone.BAD, 2, hang=2)
         yield from _list(report.findings, Tone.BAD, report.run_id)
@@ -36,7 +37,20 @@ def findings(report: Report) -> Iterator[Line]:
         yield Line("Busy, but verified recently", Tone.HEADING)
         yield from _list(report.excused, Tone.PLAIN, report.run_id)
         yield Line()
+    if further := _further_regressions(report):
+        yield Line("Regressions", Tone.HEADING)
+        yield from regressions.table(further, _MOST_FINDINGS)
+    yield from regressions.notes(report.notes)
     yield from wrap(_verdict(report), Tone.GOOD if report.ok else Tone.BAD, hang=2)
+
+
+def _further_regressions(report: Report) -> list[Row]:
+    """All but those that only repeat a `wrong` from above."""
+    return [
+        row
+        for row in report.regressions
+        if not (row["run_id"] == report.run_id and row["cause"].startswith("wrong result"))
+    ]
 
 
 def _verdict(report: Report) -> str:
@@ -44,6 +58,7 @@ def _verdict(report: Report) -> str:
     totals = {name: sum(row[name] for row in report.coverage) for name in names}
     counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
     found = len(report.findings) + len(report.damaged) + bool(report.nothing_measured)
+    found += regressions.count(_further_regressions(report))
     subject = f"Run {report.run_id}" if report.run_id else "Latest results"
     summary = f"{subject}: {', '.join(counts)}" if report.coverage else "No results"
     return f"{summary}. {plural(found, 'finding') if found else 'No findings'}."
@@ -65,7 +80,7 @@ def _list(found: Sequence[Finding], tone: Tone, run_id: str | None) -> Iterator[
 
 def _devices(devices: Sequence[Affected]) -> Iterator[Line]:
     shown, rest = devices[:_MOST_DEVICES], devices[_MOST_DEVICES:]
-    names = [[printable(d.node), printable(_which(d))] for d in shown]
+    names = [[printable(d.node or ""), printable(_which(d))] for d in shown]
     widths = column_widths(names)
     for device, cells in zip(shown, names, strict=True):
         where = " " * 6 + align(cells, widths, right=())
@@ -77,7 +92,7 @@ def _devices(devices: Sequence[Affected]) -> Iterator[Line]:
             yield Line(where)
             yield from wrap(what, indent=8)
     if rest:
-        nodes = list(dict.fromkeys(device.node for device in rest))
+        nodes = list(dict.fromkeys(device.node or device.device_id for device in rest))
         yield from wrap(f"and {len(rest):,} more on {abridge(nodes, 8)}", indent=6, hang=2)
 
 

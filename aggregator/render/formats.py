@@ -35,6 +35,12 @@ def render(rows: Sequence[Row], columns: Sequence[str], format: Format) -> str:
     return (_table if format is Format.TABLE else _markdown)(texts, numeric)
 
 
+def escape_markdown(text: str) -> str:
+    # An underscore within a word marks nothing, and our names are full of them.
+    special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, r"\\\g<0>", printable(text))
+
+
 def _table(texts: list[list[str]], numeric: set[int]) -> str:
     widths = column_widths(texts)
     texts.insert(1, ["-" * width for width in widths])
@@ -42,9 +48,7 @@ def _table(texts: list[list[str]], numeric: set[int]) -> str:
 
 
 def _markdown(texts: list[list[str]], numeric: set[int]) -> str:
-    # An underscore within a word marks nothing, and our names are full of them.
-    special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
-    rows = [[re.sub(special, r"\\\g<0>", text) for text in row] for row in texts]
+    rows = [list(map(escape_markdown, row)) for row in texts]
     rows.insert(1, ["---:" if i in numeric else "---" for i in range(len(rows[0]))])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -65,3 +65,13 @@ def wrap(text: str, tone: Tone = Tone.PLAIN, indent: int = 0, hang: int = 0) -> 
 def abridge(names: Sequence[str], most: int) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def columns(
+    names: Sequence[str], rows: Iterable[Mapping[str, str]], right: Container[str] = ()
+) -> list[str]:
+    """The header, then a line for each row."""
+    cells = [list(names), *([printable(row[name]) for name in names] for row in rows)]
+    widths = column_widths(cells)
+    numbers = {place for place, name in enumerate(names) if name in right}
+    return [align(row, widths, numbers) for row in cells]

@@ -1,10 +1,43 @@
 -- What the views share.
 
+-- Settings. In your own DuckDB, set these variables before the views are made.
+CREATE MACRO max_age() AS to_seconds(coalesce(getvariable('max_age_s'), 7 * 86400)::DOUBLE);
+CREATE MACRO peer_by() AS coalesce(getvariable('peer_by'), [])::VARCHAR[];
+
 -- Nothing was learnt about the device.
 CREATE MACRO is_missing(status) AS status IN ('busy', 'lost', 'pending');
 
 -- By exclusion, so that a status from a later version is never taken for a pass.
 CREATE MACRO is_failed(status) AS status NOT IN ('ok', 'unsupported') AND NOT is_missing(status);
+
+CREATE MACRO unit_of(op, dtype) AS
+CASE WHEN op = 'adam' THEN 'GB/s' WHEN dtype LIKE 'int%' THEN 'TOP/s' ELSE 'TFLOP/s' END;
+
+-- A row is stamped when its case ends, so a run's start is read from its id where that holds one.
+CREATE MACRO start_of(run_id, first_row_at) AS
+least(try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M%S%z'), first_row_at);
+
+-- Rates are compared only where this is equal.
+CREATE MACRO like_key(sku, case_id, impl, kernel_id, source, method_version) AS
+hash(sku, case_id, impl, kernel_id, source, method_version::INTEGER);
+
+-- The standard deviation, as far as outliers leave it visible.
+CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
+
+-- A slowdown is this many deviations, but at least `smallest`. Few samples know their deviation
+-- badly and need many, which must not hide a fall of a fifth that stands clear of the noise.
+CREATE MACRO slowdown_limit(deviation, deviations, smallest) AS
+greatest(smallest, least(deviations * deviation, greatest(0.20, 4 * deviation)));
+
+-- What most of some results ran under.
+CREATE MACRO typical_load(x) AS {
+    clock_mhz: median(x.clock_mhz),
+    memory_clock_mhz: median(x.memory_clock_mhz),
+    temperature_c: median(x.temperature_c),
+    power_limit_w: median(x.power_limit_w),
+    throttle_reasons: mode(x.throttle_reasons),
+    ecc_errors: quantile_disc(x.ecc_errors, 0.5)
+};
 
 -- Counts and rates by SKU, case and implementation, within each value of the rows' `scope` column.
 CREATE MACRO tally(scoped_rows) AS TABLE
@@ -15,10 +48,19 @@ SELECT
     count(*) FILTER (status = 'unsupported') AS unsupported,
     count(*) FILTER (is_failed(status)) AS failed,
     count(*) FILTER (is_missing(status)) AS missing,
-    median(coalesce(tflops, gb_per_s)) AS median,
-    min(coalesce(tflops, gb_per_s)) AS min,
-    max(coalesce(tflops, gb_per_s)) AS max,
-    CASE WHEN op = 'adam' THEN 'GB/s' WHEN dtype LIKE 'int%' THEN 'TOP/s' ELSE 'TFLOP/s' END AS unit,
+    median(rate) AS median,
+    min(rate) AS min,
+    max(rate) AS max,
+    unit_of(op, dtype) AS unit,
     median(pct_of_peak) AS pct_of_peak
 FROM query_table(scoped_rows)
 GROUP BY scope, sku, case_id, impl, op, dtype, out_dtype, pipe;
+
+-- The wording of causes.
+CREATE MACRO clue(holds, code, words) AS if(holds, {code: code, words: words}, NULL);
+
+CREATE MACRO figures(now, was, unit, against) AS
+format('{:.0f} {}, {} {:.0f} {}', now, unit, against, was, unit);
+
+CREATE MACRO version_clue(what, now, was, against) AS
+clue(now <> was, what, format('{}: {}, {} {}', what, now, against, was));

@@ -3,15 +3,17 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from fleetbench.aggregator import report
+from fleetbench.aggregator import comparison, dossier, export, judgement, report
 from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.render import prometheus
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults
 from fleetbench.schemas.text import parse_duration
 
 Location = str | os.PathLike[str]
+Names = str | Iterable[str] | None
 
 
 class DamageWarning(UserWarning):
@@ -20,13 +22,13 @@ class DamageWarning(UserWarning):
 
 def query(sql: str, store: Location | None = None) -> Rows:
     """The rows of one SELECT over the views, as a list of dicts."""
-    with _database(store) as database:
+    with open_database(store) as database:
         return database.select(sql)
 
 
 def runs(store: Location | None = None) -> Rows:
     """The view `runs`, oldest first."""
-    with _database(store) as database:
+    with open_database(store) as database:
         return database.fetch("FROM runs ORDER BY started_at, ended_at, run_id")
 
 
@@ -38,9 +40,57 @@ def coverage(
 ) -> report.Report:
     """Each device's latest results, or those of `run`: an id, a tag or "latest"."""
     max_age_s = parse_duration(max_age, "max-age")
-    with _database(store) as database:
+    with open_database(store, max_age) as database:
         run_id = None if run is None else report.find_run(database, run)
-        return report.coverage(database, run_id, max_age_s)
+        return report.coverage_alone(database, run_id, max_age_s)
+
+
+def regressions(store: Location | None = None, *, peer_by: Names = None) -> judgement.Judgement:
+    """What is wrong or slow, and why. `peer_by` names labels, or "power_limit"."""
+    with open_database(store, peer_by=peer_by) as database:
+        return judgement.judge(database)
+
+
+def nodes(
+    store: Location | None = None,
+    *,
+    max_age: str | float = defaults.MAX_AGE,
+    peer_by: Names = None,
+) -> judgement.Judgement:
+    """The view `nodes`, worst first."""
+    with open_database(store, max_age, peer_by) as database:
+        return judgement.judge_nodes(database)
+
+
+def device(name: str, store: Location | None = None, *, peer_by: Names = None) -> dossier.Dossier:
+    """All the evidence on one device, named by its id, the start of that, or its serial."""
+    with open_database(store, peer_by=peer_by) as database:
+        return dossier.gather(database, name)
+
+
+def compare(
+    before: str, after: str, store: Location | None = None, *, all_pairs: bool = False
+) -> comparison.Comparison:
+    """Two runs, each an id, a tag or "latest". Without `all_pairs`, unchanged rows are left out."""
+    with open_database(store) as database:
+        run_ids = (report.find_run(database, name) for name in (before, after))
+        return comparison.compare(database, *run_ids, all_pairs=all_pairs)
+
+
+def views(store: Location | None = None) -> str:
+    """SQL that makes the views in another DuckDB, over the store's files as they are now."""
+    return export.script(open_store(store))
+
+
+def metrics_of(
+    what: str, store: Location | None, max_age: str, peer_by: Names
+) -> tuple[str, report.Report | judgement.Judgement]:
+    """One report as Prometheus's text, and as what tells whether it holds a finding."""
+    with open_database(store, max_age, peer_by) as database:
+        if what == "regressions":
+            return prometheus.metrics(database, [what]), judgement.judge(database)
+        covered = report.coverage_alone(database, None, parse_duration(max_age, "max-age"))
+        return prometheus.metrics(database, [what]), covered
 
 
 def open_store(location: Location | None) -> Store:
@@ -50,8 +100,11 @@ def open_store(location: Location | None) -> Store:
 
 
 @contextlib.contextmanager
-def _database(location: Location | None) -> Iterator[Database]:
-    with Database(open_store(location)) as database:
+def open_database(
+    location: Location | None, max_age: str | float = defaults.MAX_AGE, peer_by: Names = None
+) -> Iterator[Database]:
+    names = [peer_by] if isinstance(peer_by, str) else list(peer_by or ())
+    with Database(open_store(location), parse_duration(max_age, "max-age"), names) as database:
         for damage in database.damaged:
             warnings.warn(str(damage), DamageWarning, stacklevel=4)
         yield database

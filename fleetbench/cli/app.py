@@ -10,7 +10,17 @@ from typing import Annotated
 import typer
 
 import fleetbench
-from fleetbench.cli import doctor, importing, kernels, measuring, reading, wheels
+from fleetbench.cli import (
+    deciding,
+    doctor,
+    importing,
+    kernels,
+    measuring,
+    pages,
+    reading,
+    reports,
+    wheels,
+)
 from fleetbench.cli.output import say
 from fleetbench.schemas.errors import FleetbenchError, InputError, RunError, describe
 
@@ -21,9 +31,15 @@ app.command()(measuring.schedule)
 app.command()(doctor.doctor)
 app.command()(reading.query)
 app.command()(reading.runs)
+app.command()(reading.compare)
+app.command()(deciding.accept)
+app.command()(deciding.retire)
+app.command()(deciding.undo)
+app.command()(reading.views)
 app.command("import")(importing.import_)
 app.command()(wheels.wheels)
-app.add_typer(reading.report, name="report")
+reports.app.command()(pages.html)
+app.add_typer(reports.app, name="report")
 app.add_typer(kernels.app, name="kernels")
 
 

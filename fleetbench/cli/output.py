@@ -37,6 +37,10 @@ def print_lines(lines: Iterable[Line], err: bool = False) -> None:
     _write("\n".join(styled), err)
 
 
+def print_text(text: str) -> None:
+    _write(text.removesuffix("\n"), err=False)
+
+
 def say(message: str) -> None:
     _write(printable(message), err=True)
 

@@ -1,0 +1,96 @@
+"""The regression and node reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.snapshot import Damage
+from fleetbench.schemas.errors import unknown
+from fleetbench.schemas.text import plural
+
+POWER_LIMIT = "power_limit"
+_WORST_FIRST = "kind <> 'corruption', change_pct, node, device_id, sku, case_id, impl, kind"
+_IN_RUN = "(SELECT {} FROM results WHERE run_id = $run_id)"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    rows: Rows = field(hash=False)
+    ok: bool
+    devices: int
+    """How many have a verified result to judge."""
+    notes: tuple[str, ...] = ()
+    """What is no finding and should be known, such as too little data."""
+
+    @property
+    def damaged(self) -> tuple[Damage, ...]:
+        return self.rows.damaged
+
+
+def judge(database: Database, run_id: str | None = None) -> Judgement:
+    """The regressions of all devices, or of those in one run."""
+    _check_peer_by(database)
+    scope, of_device, of_sku = {}, "true", "true"
+    if run_id:
+        scope = {"run_id": run_id}
+        of_device = f"device_id IN {_IN_RUN.format('device_id')}"
+        of_sku = f"sku IN {_IN_RUN.format('sku')}"
+    rows = database.fetch(
+        f"""FROM regressions WHERE {of_device} OR kind = 'fleet' AND {of_sku}
+            ORDER BY {_WORST_FIRST}""",
+        **scope,
+    )
+    (counts,) = database.fetch(
+        f"""WITH each_device AS (
+                SELECT bool_or(earlier_results >= 5) AS has_past, count(peers) > 0 AS has_peers,
+                    bool_or(restarted) AS restarted,
+                    bool_or(earlier_results < 5 AND peers IS NULL) AS has_gaps
+                FROM standings WHERE {of_device} GROUP BY device_id
+            )
+            SELECT count(*) AS devices,
+                count(*) FILTER (NOT has_past AND NOT has_peers) AS neither,
+                count(*) FILTER (NOT has_past AND has_peers AND NOT has_gaps) AS no_past,
+                count(*) FILTER (has_past AND NOT has_peers AND NOT has_gaps) AS no_peers,
+                count(*) FILTER ((has_past OR has_peers) AND has_gaps) AS partly,
+                count(*) FILTER (restarted) AS restarted
+            FROM each_device""",
+        **scope,
+    )
+    is_well = bool(counts["devices"]) and not (rows or rows.damaged)
+    return Judgement(rows, is_well, counts["devices"], tuple(_notes(counts)))
+
+
+def judge_nodes(database: Database) -> Judgement:
+    judged = judge(database)
+    rows = database.fetch(
+        "FROM nodes ORDER BY list_position(['fail', 'incomplete'], verdict), failing DESC, node"
+    )
+    # A stale or unjudged node is incomplete, and no finding.
+    troubled = database.fetch(
+        """SELECT 1 FROM latest JOIN devices USING (device_id)
+           WHERE status NOT IN ('ok', 'unsupported') AND (status <> 'busy' OR stale) LIMIT 1"""
+    )
+    return Judgement(rows, judged.ok and not troubled, judged.devices, judged.notes)
+
+
+def _notes(counts: dict[str, int]) -> Iterator[str]:
+    needs = "which takes 5 earlier results or 3 like devices"
+    wordings = {
+        "neither": f"Too little data to judge the speed of {{}}, {needs}.",
+        "partly": f"Too little data to judge some cases of {{}}, {needs}.",
+        "no_past": "Judged against peers alone, for want of 5 earlier results: {}.",
+        "no_peers": "Judged against their own past alone, for want of 3 like devices: {}.",
+        "restarted": "Baselines restarted on {}, because the kernel or the method changed.",
+    }
+    for name, wording in wordings.items():
+        if counts[name]:
+            yield wording.format(plural(counts[name], "device"))
+
+
+def _check_peer_by(database: Database) -> None:
+    if database.peer_by:
+        labels = database.fetch("SELECT DISTINCT unnest(map_keys(labels)) AS name FROM evidence")
+        known = [POWER_LIMIT, *sorted(row["name"] for row in labels)]
+        for name in database.peer_by:
+            if name not in known:
+                raise unknown("label for --peer-by", name, known)

@@ -1,0 +1,160 @@
+"""Regressions and nodes for people: one line for each device or node, worst first."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from fleetbench.aggregator.judgement import Judgement
+from fleetbench.aggregator.render.formats import Row
+from fleetbench.aggregator.render.text import Line, Tone, abridge, columns, wrap
+from fleetbench.aggregator.snapshot import Damage
+from fleetbench.schemas.text import plural
+
+_TONES = {"fail": Tone.BAD, "incomplete": Tone.PLAIN, "pass": Tone.GOOD}
+
+
+def report(judged: Judgement) -> Iterator[Line]:
+    yield from table(judged.rows)
+    yield from conclusion(judged)
+
+
+def conclusion(judged: Judgement) -> Iterator[Line]:
+    yield from damage(judged.damaged)
+    yield from notes(judged.notes)
+    fleets, devices = _split(judged.rows)
+    found = [
+        f"{plural(len(group), noun)}{rest}"
+        for group, noun, rest in (
+            (devices, "device", " to act on"),
+            (fleets, "move", " of many devices together"),
+            (judged.damaged, "damaged file", ""),
+        )
+        if group
+    ]
+    if judged.devices or devices:
+        verdict = f"{', '.join(found) or 'No regressions'}; {judged.devices:,} verified."
+    else:
+        verdict = "Nothing to judge: the store holds no verified result."
+    yield Line(verdict, Tone.GOOD if judged.ok else Tone.BAD)
+    if devices:
+        name = short_id(devices[0][0]["device_id"])
+        yield from wrap(f"For the evidence: fleetbench report device {name}", Tone.QUIET)
+
+
+def table(rows: Sequence[Row], most: int | None = None) -> Iterator[Line]:
+    fleets, devices = _split(rows)
+    if devices:
+        cells = [_device_cells(found) for found in devices[:most]]
+        names = ["node", "device", "sku", "finding", "change", "cases", "since", "age", "cause"]
+        if len({row["sku"] for row in rows}) == 1:
+            names.remove("sku")
+        if all(row["age_days"] < 1 for row in rows):
+            names.remove("age")
+        header, *lines = columns(names, cells, right=("change", "cases", "age"))
+        yield Line(header, Tone.QUIET)
+        yield from (Line(line, Tone.BAD) for line in lines)
+        if rest := len(devices) - len(cells):
+            more = f"and {plural(rest, 'more device')}; `fleetbench report regressions` lists all"
+            yield Line(more, Tone.BAD)
+        yield Line()
+    for found in fleets[:most]:
+        yield from _fleet(found)
+
+
+def count(rows: Sequence[Row]) -> int:
+    """Of findings as people count them: a device, or a move of many, is one."""
+    return sum(map(len, _split(rows)))
+
+
+def nodes(judged: Judgement) -> Iterator[Line]:
+    if judged.rows:
+        cells = [
+            {
+                **row,
+                "node": row["node"] or "-",
+                "GPUs": f"{row['devices'] - row['failing'] - row['incomplete']}/{row['devices']}",
+                "device": short_id(row["device_id"] or ""),
+                "reason": row["reason"] or "",
+            }
+            for row in judged.rows
+        ]
+        header, *lines = columns(["node", "verdict", "GPUs", "device", "reason"], cells, ["GPUs"])
+        yield Line(header, Tone.QUIET)
+        for line, row in zip(lines, judged.rows, strict=True):
+            yield Line(line, _TONES[row["verdict"]])
+        yield Line()
+    yield from node_conclusion(judged)
+
+
+def node_conclusion(judged: Judgement) -> Iterator[Line]:
+    yield from damage(judged.damaged)
+    yield from notes(judged.notes)
+    counts = Counter(row["verdict"] for row in judged.rows)
+    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in reversed(_TONES))
+    yield Line(
+        f"{plural(len(judged.rows), 'node')}: {tally}.", Tone.GOOD if judged.ok else Tone.BAD
+    )
+
+
+def damage(damaged: Iterable[Damage]) -> Iterator[Line]:
+    for each in damaged:
+        yield from wrap(f"damaged: {each}", Tone.BAD, indent=2, hang=2)
+
+
+def notes(texts: Iterable[str]) -> Iterator[Line]:
+    for text in texts:
+        yield from wrap(text, hang=2)
+
+
+def _split(rows: Sequence[Row]) -> tuple[list[list[Row]], list[list[Row]]]:
+    """The rows of each move and of each device, in the order of their worst."""
+    fleets: defaultdict[object, list[Row]] = defaultdict(list)
+    devices: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row["kind"] == "fleet":
+            fleets[row["sku"], row["cause_code"]].append(row)
+        else:
+            devices[row["device_id"]].append(row)
+    return list(fleets.values()), list(devices.values())
+
+
+def _device_cells(found: Sequence[Row]) -> dict[str, str]:
+    worst = found[0]
+    # A fall from its own level has a true date, and conditions from before it to compare with.
+    if worst["kind"] == "peer":
+        same = (row for row in found if row["case_id"] == worst["case_id"])
+        worst = next((row for row in same if row["kind"] == "history"), worst)
+    explained = (row for row in (worst, *found) if row["cause_code"] != "unexplained")
+    return {
+        "node": worst["node"] or "-",
+        "device": short_id(worst["device_id"]),
+        "sku": worst["sku"] or "-",
+        "finding": "+".join(sorted({row["kind"] for row in found})),
+        "change": "" if worst["change_pct"] is None else f"{found[0]['change_pct']:+.1f}%",
+        "cases": str(len({(row["case_id"], row["impl"]) for row in found})),
+        "since": f"{worst['since']:%Y-%m-%d}",
+        "age": f"{worst['age_days']:.0f}d",
+        "cause": next(explained, worst)["cause"].partition("; ")[0],
+    }
+
+
+def _fleet(found: Sequence[Row]) -> Iterator[Line]:
+    worst = found[0]
+    names = sorted({node for row in found for node in row["nodes"] or ()})
+    what = worst["case_id"] if len(found) == 1 else plural(len(found), "case")
+    heading = (
+        f"fleet: {plural(max(row['devices'] for row in found), 'device')} of {worst['sku']}, "
+        f"{worst['change_pct']:+.1f}% in {what}, "
+        f"since {min(row['since'] for row in found):%Y-%m-%d}"
+    )
+    yield from wrap(heading, Tone.BAD, hang=4)
+    yield from wrap(worst["cause"], indent=2, hang=2)
+    if names:
+        yield from wrap(f"on {abridge(names, 10)}", Tone.QUIET, indent=2, hang=2)
+    yield Line()
+
+
+def short_id(device_id: str) -> str:
+    """A UUID's first group, which every command takes for the whole."""
+    start = re.match(r"[A-Z]+-[0-9a-f]{8}(?=-[0-9a-f]{4}-)", device_id)
+    return start[0] if start else device_id

@@ -1,0 +1,7 @@
+-- One row for each device that the store knows.
+CREATE VIEW devices AS
+SELECT
+    device_id, node, sku, vendor, arch, pci_bus_id, labels, source, run_id,
+    last_seen_at, last_verified_at, state,
+    coalesce(last_verified_at < now() - max_age(), true) AS stale
+FROM sightings;

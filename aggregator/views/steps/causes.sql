@@ -1,0 +1,74 @@
+-- Each slowdown with its cause: the clues that the evidence holds, the most telling first.
+CREATE VIEW causes AS
+WITH suspects AS (
+    SELECT
+        slowdowns.*, device, case_id, impl,
+        coalesce(fleet_rate, rate) / expected_rate - 1 AS change
+    FROM slowdowns JOIN evidence USING (row_key)
+),
+own_kernels AS (
+    SELECT
+        verdicts.device, case_id,
+        shift IS NULL AND NOT coalesce(is_slow_for_itself, false) AND results > 1 AS is_as_before,
+        NOT is_slow_for_its_peers AS is_as_its_peers
+    FROM verdicts JOIN evidence ON row_key = judged_row
+    WHERE impl = 'fleetbench'
+        AND verdicts.device IN (SELECT device FROM suspects WHERE impl <> 'fleetbench')
+),
+compared AS (
+    SELECT
+        suspects.*,
+        impl <> 'fleetbench' AND if(kind = 'peer', is_as_its_peers, is_as_before) AS is_library_alone,
+        -- A clock that fell by less than half as much as the rate explains little.
+        load_now.clock_mhz < load_then.clock_mhz * (1 + change / 2) AS is_clock_low,
+        list_has_any(load_now.throttle_reasons, ['sw_thermal', 'hw_thermal']) AS is_too_hot
+    FROM suspects LEFT JOIN own_kernels USING (device, case_id)
+),
+clued AS (
+    SELECT *, list_filter([
+        clue(
+            load_now.power_limit_w < 0.98 * load_then.power_limit_w, 'power_limit',
+            'lower power limit: '
+                || figures(load_now.power_limit_w, load_then.power_limit_w, 'W', against)
+        ),
+        clue(
+            is_too_hot OR load_now.temperature_c >= load_then.temperature_c + 10
+                AND is_clock_low IS NOT false, 'heat',
+            concat_ws(
+                ': ', if(is_too_hot, 'throttled by heat', 'running hot'),
+                figures(load_now.temperature_c, load_then.temperature_c, '°C', against)
+            )
+        ),
+        clue(
+            list_has_any(load_now.throttle_reasons, ['hw_power_brake', 'hw_slowdown'])
+                AND NOT is_too_hot, 'power_brake',
+            'slowed by its hardware, as when the power supply falters'
+        ),
+        clue(load_now.ecc_errors > 0, 'ecc', 'ECC errors under load: ' || load_now.ecc_errors),
+        clue(is_library_alone, 'library', 'the library alone: our own kernel is not slow'),
+        version_clue('driver', software_now.driver, software_then.driver, against),
+        version_clue('library', software_now.library, software_then.library, against),
+        version_clue('compiler', software_now.compiler, software_then.compiler, against),
+        clue(
+            is_clock_low, 'clock',
+            'low clock: ' || figures(load_now.clock_mhz, load_then.clock_mhz, 'MHz', against)
+        ),
+        clue(
+            load_now.memory_clock_mhz < 0.98 * load_then.memory_clock_mhz, 'clock',
+            'low memory clock: '
+                || figures(load_now.memory_clock_mhz, load_then.memory_clock_mhz, 'MHz', against)
+        ),
+        version_clue('vbios', software_now.vbios, software_then.vbios, against)
+    ], lambda found: found IS NOT NULL) AS clues
+    FROM compared
+)
+SELECT
+    kind, row_key, fleet_rate, expected_rate, change, since, devices, nodes, cohorts,
+    coalesce(clues[1].code, 'unexplained') AS cause_code,
+    CASE
+        WHEN len(clues) > 0 THEN array_to_string([found.words FOR found IN clues], '; ')
+        WHEN load_now.clock_mhz IS NULL OR load_then.clock_mhz IS NULL
+            THEN 'unexplained: no clocks were recorded'
+        ELSE 'unexplained: clock and heat are as usual'
+    END AS cause
+FROM clued;

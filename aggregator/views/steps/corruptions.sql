@@ -1,0 +1,66 @@
+-- The `corruption` findings: for each series, its last bad result that nobody has accepted.
+CREATE VIEW corruptions AS
+WITH wrong AS (
+    SELECT evidence.*, first_at AS since, results AS times
+    FROM tallies JOIN evidence ON row_key = hash(tallies.series, last_run)
+    WHERE outcome = 'wrong' AND NOT is_accepted AND borrowed IS NOT true
+),
+-- For the cases that went wrong, how each device last fared with our kernel and with a library.
+trials AS (
+    SELECT
+        arch, case_id, device,
+        bool_or(status = 'wrong') FILTER (impl = 'fleetbench') AS ours_failed,
+        bool_and(status = 'ok') FILTER (impl <> 'fleetbench') AS library_passed
+    FROM evidence
+    WHERE row_key IN (SELECT judged_row FROM tracks)
+        AND case_id IN (SELECT case_id FROM wrong)
+        AND device IN (SELECT device FROM sightings WHERE state <> 'retired')
+    GROUP BY ALL
+),
+architectures AS (
+    SELECT
+        arch, case_id,
+        count(ours_failed) AS cards,
+        bool_and(ours_failed) AS all_failed,
+        bool_and(library_passed) AS all_passed_library
+    FROM trials
+    GROUP BY ALL
+),
+blamed AS (
+    SELECT
+        wrong.*, cards, all_passed_library,
+        coalesce(impl = 'fleetbench' AND all_failed, false) AS all_failed,
+        under_load.ecc_errors > 0 AS has_ecc_errors
+    FROM wrong LEFT JOIN architectures USING (arch, case_id)
+)
+SELECT
+    row_key, since,
+    CASE
+        WHEN has_ecc_errors THEN 'ecc'
+        WHEN all_failed AND all_passed_library AND cards > 1 THEN 'fleetbench'
+        ELSE 'wrong_result'
+    END AS cause_code,
+    concat_ws(
+        '; ',
+        CASE
+            WHEN has_ecc_errors THEN 'ECC errors under load: ' || under_load.ecc_errors
+            WHEN all_failed AND all_passed_library AND cards > 1 THEN format(
+                'fleetbench is the suspect: all {} {} cards fail its kernel and pass the library',
+                cards, arch
+            )
+            WHEN all_failed AND all_passed_library THEN format(
+                'the card or fleetbench is the suspect: the only {} card passes the library', arch
+            )
+            WHEN all_failed AND cards > 2 AND all_passed_library IS NULL THEN format(
+                'all {} {} cards fail, so try the library too (--impl both)', cards, arch
+            )
+        END,
+        concat_ws(': ', if(times > 1, format('wrong in {} runs', times), 'wrong result'), reason)
+    ) AS cause
+FROM blamed
+UNION ALL
+SELECT
+    row_key, since, 'digest',
+    format('its output differs from that of {} of {} like devices, on the same data', majority, voters)
+FROM outvoted
+WHERE series NOT IN (SELECT series FROM wrong);

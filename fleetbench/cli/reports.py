@@ -1,0 +1,126 @@
+"""`report coverage`, `regressions`, `nodes` and `device`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import fleetbench
+from fleetbench.aggregator.render.formats import Format
+from fleetbench.api import defaults
+from fleetbench.cli.options import FormatOption, MaxAgeOption, StoreOption, Text, Texts, option
+from fleetbench.cli.output import FINDING, print_lines, print_text
+from fleetbench.cli.reading import conclude, finish
+from fleetbench.schemas.errors import InputError
+
+app = typer.Typer(help="Report on stored results.")
+
+
+class MetricFormat(StrEnum):
+    TABLE = Format.TABLE
+    JSON = Format.JSON
+    CSV = Format.CSV
+    MARKDOWN = Format.MARKDOWN
+    PROMETHEUS = "prometheus"
+
+
+MetricFormatOption = Annotated[
+    MetricFormat,
+    typer.Option(
+        "--format",
+        metavar="FORMAT",
+        case_sensitive=False,
+        show_default=False,
+        help="table (the default), json, csv, markdown or prometheus.",
+    ),
+]
+PeerByOption = Annotated[
+    Texts,
+    option(
+        "--peer-by",
+        "KEY",
+        "Split peers by this label, or by power_limit. Repeatable. Default: FLEETBENCH_PEER_BY.",
+    ),
+]
+
+
+@app.command()
+def coverage(
+    run: Annotated[Text, option("--run", "RUN", "One run: its id, its tag, or `latest`.")] = None,
+    max_age: MaxAgeOption = defaults.MAX_AGE,
+    store: StoreOption = None,
+    format: MetricFormatOption = MetricFormat.TABLE,
+) -> None:
+    """Show how many GPUs were verified, and their rates, by SKU and case.
+
+    It counts each device's latest result for each case, unless --run is given.
+    """
+    if format is not MetricFormat.PROMETHEUS:
+        conclude(fleetbench.coverage(store, run=run, max_age=max_age), Format(format))
+    elif run:
+        raise InputError("metrics show the fleet as it is now; leave out --run")
+    else:
+        _print_metrics("coverage", store, max_age, None)
+
+
+@app.command()
+def regressions(
+    peer_by: PeerByOption = None,
+    store: StoreOption = None,
+    format: MetricFormatOption = MetricFormat.TABLE,
+) -> None:
+    """Show which devices are wrong or slow, and why, worst first."""
+    from fleetbench.aggregator.render.regressions import conclusion, report
+
+    if format is MetricFormat.PROMETHEUS:
+        _print_metrics("regressions", store, defaults.MAX_AGE, peer_by)
+    else:
+        judged = fleetbench.regressions(store, peer_by=peer_by)
+        finish(judged.rows, Format(format), report(judged), conclusion(judged), judged.ok)
+
+
+@app.command()
+def nodes(
+    max_age: MaxAgeOption = defaults.MAX_AGE,
+    peer_by: PeerByOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show each node as pass, fail or incomplete, with the reason."""
+    from fleetbench.aggregator.render import regressions as render
+
+    judged = fleetbench.nodes(store, max_age=max_age, peer_by=peer_by)
+    finish(judged.rows, format, render.nodes(judged), render.node_conclusion(judged), judged.ok)
+
+
+@app.command()
+def device(
+    name: Annotated[str, typer.Argument(metavar="ID", help="Its id, its start, or its serial.")],
+    peer_by: PeerByOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Show the evidence on one device, as a vendor wants it for a return.
+
+    Markdown gives the same page, and JSON or CSV the rows of its history.
+    """
+    from fleetbench.aggregator.render.dossier import markdown, text
+    from fleetbench.aggregator.render.regressions import damage
+
+    found = fleetbench.device(name, store, peer_by=peer_by)
+    if format is Format.MARKDOWN:
+        finish(found.history, Format.TABLE, markdown(found), (), found.ok)
+    else:
+        finish(found.history, format, text(found), damage(found.damaged), found.ok)
+
+
+def _print_metrics(what: str, store: Text, max_age: str, peer_by: Texts) -> None:
+    from fleetbench.aggregator.render.regressions import damage
+    from fleetbench.api.reading import metrics_of
+
+    text, found = metrics_of(what, store, max_age, peer_by)
+    print_text(text)
+    if found.damaged:
+        print_lines(damage(found.damaged), err=True)
+    if not found.ok:
+        raise typer.Exit(FINDING)
