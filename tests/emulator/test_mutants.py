@@ -45,7 +45,7 @@ def mutate(monkeypatch):
             id="lanes",
             marks=slow,
         ),
-        pytest.param("a.at(2 * step + half,", "a.at(2 * step + 1 - half,", id="k", marks=slow),
+        pytest.param("a.at(chunk, row + line", "a.at(chunk ^ 1, row + line", id="k", marks=slow),
     ],
 )
 def test_a_wrong_fragment_layout_gives_a_wrong_result(session, card, mutate, old, new):
@@ -80,7 +80,7 @@ def test_a_missing_barrier_is_a_race(session, card, mutate, case, barrier):
 
 @slow
 def test_one_buffer_in_place_of_two_is_a_race(session, card, mutate):
-    mutate("buffer ^= 1;", "")
+    mutate("*writing = &buffers[1]", "*writing = &buffers[0]")
     assert "overwrites LDS that another read" in run_case(session, card, CASE, {}).reason
 
 
@@ -93,7 +93,7 @@ def test_a_missing_edge_guard_is_out_of_bounds(session, mutate):
 
 @slow
 def test_too_little_lds_is_out_of_bounds(session, mutate):
-    mutate("slices_b[2]", "slices_b[1]")
+    mutate("} buffers[2];", "} buffers[1];")
     with pytest.raises(BoundsError, match="bytes of LDS"):
         check_gemm(session, CASE)
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from fleetbench.agent.measure.runner import run_case
+from fleetbench.kernels import hiprtc
 from fleetbench.kernels.architectures import for_card
 from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.schemas.case import Layout, Op, Shape
@@ -22,7 +23,7 @@ from tests.emulator.oracle import check_adam, check_gemm
 ARCH = "gfx1201"
 GEMMS = [kernel.case for kernel in shipped(ARCH) if kernel.case.op is Op.GEMM]
 DEFAULT_OUTPUTS = [case for case in GEMMS if case.out_dtype is case.dtype.outputs[0]]
-QUICK = {"fp8_e4m3", "fp32"}
+QUICK = {"fp8_e4m3", "fp64"}
 
 
 def whole(case, tuning=None):
@@ -40,9 +41,9 @@ def ragged(case, tuning=None, **changes):
     return dataclasses.replace(case, shape=shape, batch=2, alpha=alpha, beta=beta)
 
 
-def sampled(cases):
-    is_quick = {case: case.dtype in QUICK and case.out_dtype.bits != 16 for case in cases}
-    return [pytest.param(case, marks=[] if is_quick[case] else pytest.mark.slow) for case in cases]
+def sampled(case):
+    is_quick = case.dtype in QUICK and case in DEFAULT_OUTPUTS
+    return pytest.param(ragged(case), marks=[] if is_quick else pytest.mark.slow)
 
 
 def run(session, card, case):
@@ -59,7 +60,7 @@ def test_every_source_is_among_those_run_here():
     assert for_card("gfx1200").configs == for_card(ARCH).configs
 
 
-@pytest.mark.parametrize("case", sampled([ragged(case) for case in GEMMS]), ids=case_id)
+@pytest.mark.parametrize("case", [sampled(case) for case in GEMMS], ids=case_id)
 def test_a_ragged_batch_with_alpha_and_beta_matches_float64(session, card, case):
     check_gemm(session, case)
     run(session, card, case)
@@ -113,16 +114,17 @@ def test_bands_of_tiles_cover_the_output(session):
 @pytest.mark.parametrize("dtype", ["fp16", "int4", "fp32", "fp64"])
 def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
     default = choose(next(case for case in GEMMS if case.dtype == dtype), ARCH)
-    case, most_bytes = default.case, 2**16
-    configs = [
-        config
-        for config in default.config.neighbours()
-        if config.is_valid(case.dtype) and config.shared_bytes(case.dtype) <= most_bytes
-    ]
+    case = default.case
+    configs = [c for c in default.config.neighbours() if default.arch.admits(c, case.dtype)]
+    random.Random(dtype).shuffle(configs)
     layouts = [Layout.TN] * 3 if case.dtype.bits < 16 else [Layout.TN, Layout.NT, Layout.NN]
-    for config, layout in zip(random.Random(dtype).sample(configs, 3), layouts, strict=True):
-        tuning = {default.tuning_key: config}
-        check_gemm(session, ragged(case, tuning, layout=layout), tuning)
+    while layouts:
+        tuning = {default.tuning_key: configs.pop()}
+        trial = ragged(case, tuning, layout=layouts[-1])
+        # One that spills would not win, and the emulator has no scratch memory.
+        if not hiprtc.build(choose(trial, ARCH, tuning).program).spilled_bytes:
+            check_gemm(session, trial, tuning)
+            layouts.pop()
 
 
 @pytest.mark.parametrize("elements", [1, 2**14, 10_007])
