@@ -14,7 +14,7 @@ _MOST_THREADS = 2**32 - 1  # in a grid
 # A block's threads span at most 256 rows, so with a shorter pitch their offsets fit in 32 bits.
 _LONG_PITCH = 2**24
 # Of a thread's 256 registers, what sums, operands and slices in flight may take together.
-_DATA_REGISTERS = 208
+_DATA_REGISTERS = 200
 
 
 @dataclass(frozen=True)

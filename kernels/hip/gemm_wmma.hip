@@ -125,6 +125,16 @@ struct Wave {
     }
   }
 
+  // WMMA needs every lane. Some releases of LLVM do not know that, and unless the sums are pinned
+  // here, they move the last products into the branches that guard the edges.
+  __device__ void settle() {
+#pragma unroll
+    for (auto &fragments : sums) {
+#pragma unroll
+      for (Sums &one : fragments) asm volatile("" : "+v"(one));
+    }
+  }
+
   __device__ void store(const Gemm &g, Tile tile) const {
 #pragma unroll
     for (int i = 0; i < WAVE_M / 16; ++i) {
@@ -169,5 +179,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm_wmma(const Gemm g) {
     swap(reading, writing);
   }
   wave.multiply(reading->a, reading->b);
+  wave.settle();
   wave.store(g, tile);
 }

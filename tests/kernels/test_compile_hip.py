@@ -151,8 +151,9 @@ def neighbours_of(case):
 @pytest.mark.parametrize(
     "kernel",
     [
-        *neighbours_of(gemm("fp16", "8192x8192x8192", layout="nn")),
-        *neighbours_of(gemm("fp32", "4096x4096x4096", "vector"))[::3],
+        *neighbours_of(gemm("fp16", "333x517x301", layout="nn", beta=1)),
+        *neighbours_of(gemm("int4", "333x517x301")),
+        *neighbours_of(gemm("fp32", "333x517x301", "vector"))[::3],
     ],
     ids=lambda kernel: f"{kernel.case.dtype} {kernel.config}",
 )
