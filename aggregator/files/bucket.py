@@ -44,16 +44,15 @@ class Bucket:
             try:
                 entries = self._fs.get_file_info(fs.FileSelector(self._root))
             except FileNotFoundError:
-                return None
+                entries = None
+        self._is_patient = True
         self._copies.prune()
-        return {entry.base_name for entry in entries} - {_PROBE}
+        return None if entries is None else {entry.base_name for entry in entries} - {_PROBE}
 
     def check_writable(self, folders: Iterable[str]) -> None:
         self.top()  # some servers would make a misspelt bucket at the first write
-        with self._explaining(f"cannot write to the store {self.path('')}"):
-            self._put(_PROBE, b"probe")
+        self._ask("write to the store", "", lambda: self._put(_PROBE, b"probe"))
         self.discard([_PROBE])
-        self._is_patient = True
 
     def names(self, folder: str) -> list[str]:
         selector = fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True, recursive=True)
@@ -85,7 +84,7 @@ class Bucket:
         return Path(self.local_path(name)).read_bytes()
 
     def create(self, name: str, data: bytes) -> None:
-        # PyArrow has no conditional write, but no two writers choose the same name.
+        # PyArrow has no conditional write, but writers that race for a name have the same rows.
         if self._ask("write", name, lambda: self._info(name)).is_file:
             raise ExistsError(self.path(name))
         self._ask("write", name, lambda: self._put(name, data))

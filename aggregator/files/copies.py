@@ -32,16 +32,13 @@ class Copies:
             self._folder = Path(_for_this_process().name)
 
     def fetch(self, key: str, download: Callable[[], bytes]) -> Path:
-        path, held = self.path(key), None
-        with contextlib.suppress(OSError):
+        path = self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
+        with contextlib.suppress(OSError, parquet.DamagedError, parquet.NewerFormatError):
             os.utime(path)
-            held = path.read_bytes()
-        if (held is None or not _is_sound(held)) and (data := download()) != held:
-            self._put(path, data)
+            if parquet.verify_file(str(path)):
+                return path
+        self._put(path, download())
         return path
-
-    def path(self, key: str) -> Path:
-        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def prune(self) -> None:
         """Drops what has long been unused, and the least recently used beyond the size limit."""
@@ -75,10 +72,3 @@ class Copies:
 @functools.cache
 def _for_this_process() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="fleetbench-")
-
-
-def _is_sound(data: bytes) -> bool:
-    try:
-        return parquet.verify_seal(data)
-    except (parquet.DamagedError, parquet.NewerFormatError):
-        return False

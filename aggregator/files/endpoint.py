@@ -10,8 +10,8 @@ from pyarrow import fs
 
 from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
 
-# A request is tried three times, and a transfer is given up only when it stands still.
-_CONNECT_S, _STALL_S = 3, 5
+# A transfer is given up only when it stands still.
+_CONNECT_S, _STALL_S, _ATTEMPTS = 3, 5, 2
 _SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _URL = r"(?:https?://)?(?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/[\w./-]*)?"
 _REFUSALS = {
@@ -56,6 +56,7 @@ class Endpoint:
             "region": self.region or ("us-east-1" if host else fs.resolve_s3_region(bucket)),
             "connect_timeout": _CONNECT_S,
             "request_timeout": _STALL_S,
+            "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=_ATTEMPTS),
         }
         try:
             # A delayed open writes a small file in one request, not three.

@@ -18,11 +18,13 @@ from pyarrow import fs
 from fleetbench.aggregator import parquet
 from fleetbench.aggregator.files import bucket, copies, endpoint
 from fleetbench.aggregator.store import Store
+from fleetbench.cli import main
 from fleetbench.schemas.errors import InputError, RunError
 from tests.aggregator.seaweed import BUCKET, Seaweed
 from tests.tools import need
 
 pytestmark = pytest.mark.slow
+FLEETBENCH = [sys.executable, "-m", "fleetbench.cli"]
 NAME = "runs/a/settings.json"
 SEALED = parquet.seal_json({"tag": "night"})
 
@@ -154,17 +156,17 @@ def test_a_cache_that_cannot_be_made_is_done_without(url, monkeypatch):
     assert Store(url).read(NAME) == SEALED
 
 
-def test_a_profile_gives_the_endpoint_and_the_keys(server, url, tmp_path):
+def test_a_profile_gives_the_keys(server, url, tmp_path):
     Store(url).create("runs/a/note", b"")
-    (tmp_path / "config").write_text(f"[profile lab]\nendpoint_url = {server.endpoint}\n")
     keys = f"[lab]\naws_access_key_id = reader\naws_secret_access_key = {server.secret}\n"
     (tmp_path / "keys").write_text(keys)
     variables = {k: v for k, v in os.environ.items() if "ACCESS_KEY" not in k} | {
         "AWS_PROFILE": "lab",
-        "AWS_CONFIG_FILE": str(tmp_path / "config"),
         "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "keys"),
     }
-    assert fleetbench(url, "runs", "--format", "json", env=variables).stdout.strip() == "[]"
+    # In a new process, since AWS's library reads these files once.
+    command = [*FLEETBENCH, "runs", "--store", url, "--format", "json"]
+    assert json.loads(subprocess.check_output(command, env=variables)) == []
 
 
 @pytest.mark.parametrize(
@@ -227,8 +229,56 @@ def test_a_run_outlives_a_pause_of_the_server_but_a_reader_is_told(server, url, 
     assert reader.read("runs/later") == SEALED
 
 
-def fleetbench(url, *arguments, exits=(0,), env=None):
-    command = [sys.executable, "-m", "fleetbench.cli", *map(str, arguments), "--store", url]
-    done = subprocess.run(command, capture_output=True, text=True, env=env)
-    assert done.returncode in exits, done.stderr
-    return done
+def test_every_command_works_on_a_bucket(server, url, stand_in, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("FLEETBENCH_STORE", url)
+    monkeypatch.chdir(tmp_path)
+    work, said = "--dtype bf16 --dtype fp16 --shape 64x64x64", []
+
+    def cli(words, *more, exits=0):
+        exit_code = main([*words.split(), *more])
+        said.extend(capfd.readouterr())
+        assert exit_code == exits, said[-2:]
+        return said[-2]
+
+    def column(name, words, *more, exits=0):
+        return [row[name] for row in json.loads(cli(f"{words} --format json", *more, exits=exits))]
+
+    stand_in("A100", faults="0:fp16=hang")
+    with subprocess.Popen([*FLEETBENCH, "run", *work.split(), "--tag", "cut"]) as process:
+        while not Store(url).list("runs", "-part.parquet") and process.poll() is None:
+            time.sleep(0.2)
+        try:
+            assert column("finished", "runs") == [False]
+            cli("run --resume cut", exits=3)  # it is still under way
+        finally:
+            process.kill()
+    stand_in("A100")
+    cli("run --resume cut")
+    assert column("status", "query", "FROM results") == ["ok", "ok"]
+    assert Store(url).list_parquet("runs") == []
+
+    stand_in("A100", faults="0:bf16=wrong")
+    pages = "--html page.html --prometheus metrics.prom"
+    cli(f"submit --all-nodes --address local {work} --tag night {pages}", exits=1)
+    assert 'kind="corruption"} 1' in Path("metrics.prom").read_text()
+    assert column("kind", "report regressions", exits=1) == ["corruption"]
+    assert column("verdict", "report nodes", exits=1) == ["fail"]
+    assert "fp16" in cli("compare cut night", exits=1)
+    assert "GPU-here-0" in cli("report device GPU-here-0", exits=1)
+    cli("report coverage", exits=1)
+    cli("report html --out again.html", exits=1)
+    assert "GPU-here-0" in Path("again.html").read_text()
+    cli("accept GPU-here-0")
+    assert column("kind", "report regressions") == []
+    cli("retire GPU-here-0")
+    assert column("state", "query", "FROM devices") == ["retired"]
+
+    Path("old.csv").write_text("node,device_id,dtype,tflops\nn9,GPU-9,fp32,14.1\n")
+    for _ in range(2):
+        cli("import old.csv --sku V100 --measured-at 2025-01-02 --shape 8192x8192x8192 --tag old")
+    assert column("tag", "runs") == ["old", "cut", "night"]
+
+    store = Store(url)
+    stored = [store.read(name) for name in store.list("runs")]
+    assert stored
+    assert server.secret not in "".join((*said, *map(bytes.decode, stored)))
