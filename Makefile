@@ -13,7 +13,7 @@ bin := $(VENV)/bin
 python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name it with PYTHON=/path/to/python))
 bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
 
-.PHONY: run test test-slow test-amd lint test-install test-cuda12 setup setup-dev tools
+.PHONY: run test test-slow test-amd lint test-install test-cuda12 test-oldest setup setup-dev tools
 
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
@@ -47,6 +47,17 @@ test-cuda12: setup
 		hypothesis ml_dtypes numpy pytest pytest-timeout
 	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py -m "" \
 		-k "registers and (sm_70 or sm_80 or sm_90)" $(ARGS)
+
+# The oldest Ray, and the oldest of each other dependency. That Ray cannot be kept to loopback, so
+# it runs only in a network of its own. The optional tools are not in this environment, hence CI=.
+oldest := "$(VENV)/oldest/bin/python"
+test-oldest: setup
+	$(python) -m venv "$(VENV)/oldest"
+	$(oldest) -m pip install --quiet --disable-pip-version-check \
+		-c pins/oldest.txt --editable . hypothesis psutil pytest pytest-timeout
+	$(oldest) -m pytest -m slow tests/agent/wheels/test_joining.py $(ARGS)
+	CI= unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(oldest) -m pytest tests/aggregator tests/cli $(ARGS)
 
 setup:
 	@$(bootstrap)

@@ -8,6 +8,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from scripts import bootstrap
 
@@ -90,3 +91,9 @@ def test_every_requirement_has_a_pin_that_satisfies_it(gpu):
     chosen = [line for extra in bootstrap.extras_for(gpu, "tools") for line in extras[extra]]
     for wanted in map(Requirement, [*PROJECT["dependencies"], *chosen]):
         assert pinned[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+
+
+def test_the_oldest_pins_are_the_lower_bounds():
+    wanted = map(Requirement, PROJECT["dependencies"])
+    bounds = {canonicalize_name(w.name): Version(b.version) for w in wanted for b in w.specifier}
+    assert {name: Version(pin) for name, pin in pins("oldest").items()} == bounds

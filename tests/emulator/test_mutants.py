@@ -9,7 +9,7 @@ from fleetbench.kernels.kernel import Program
 from fleetbench.schemas.result import Status
 from tests.cases import gemm
 from tests.emulator import code_object
-from tests.emulator.faults import BoundsError, WaitError
+from tests.emulator.faults import BoundsError, EmulatorError, WaitError
 from tests.emulator.oracle import check_gemm
 
 CASE = gemm("fp16", "256x128x256")
@@ -88,6 +88,14 @@ def test_one_buffer_in_place_of_two_is_a_race(session, card, mutate):
 def test_a_missing_edge_guard_is_out_of_bounds(session, mutate):
     mutate("along >= along_left || ", "")
     with pytest.raises(BoundsError, match="global_load"):
+        check_gemm(session, gemm("fp16", "100x100x100"))
+
+
+@slow
+def test_sums_left_unsettled_are_computed_in_part_of_a_wave(session, mutate):
+    """The compiler sinks WMMA into the branches at the edges. When it stops, this test will say."""
+    mutate('asm volatile("" : "+v"(one));', ";")
+    with pytest.raises(EmulatorError, match="every lane"):
         check_gemm(session, gemm("fp16", "100x100x100"))
 
 
