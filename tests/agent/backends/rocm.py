@@ -212,7 +212,17 @@ class Library:
         lines = ["int (*answer)(const char *, long *);"]
         lines += [f'int {f}({parameters}) {{ return answer("{f}", {values}); }}' for f in FUNCTIONS]
         self.path, self.rocm = folder / "librocm.so", Rocm()
-        command = [compiler, "-shared", "-fPIC", "-xc", "-", "-o", self.path]
+        # An earlier test may have sought AMD SMI, and the bindings keep the bare name they tried.
+        command = [
+            compiler,
+            "-shared",
+            "-fPIC",
+            "-Wl,-soname,libamd_smi.so",
+            "-xc",
+            "-",
+            "-o",
+            self.path,
+        ]
         subprocess.run(command, input="\n".join(lines), text=True, check=True)
         self._hook = ctypes.CFUNCTYPE(c_int, ctypes.c_char_p, ctypes.POINTER(c_int64))(self._answer)
         slot = c_void_p.in_dll(ctypes.CDLL(str(self.path)), "answer")

@@ -60,8 +60,8 @@ class Contract:
         ("dtype", "layout"),
         [
             ("fp32", "tn"),
-            ("fp64", "nt"),
             *(pytest.param("fp32", x, marks=pytest.mark.slow) for x in ("nn", "nt", "tt")),
+            pytest.param("fp64", "nt", marks=pytest.mark.slow),
         ],
     )
     def test_a_ragged_batch_is_verified_and_timed(self, session, device, dtype, layout):

@@ -47,9 +47,9 @@ def library(tmp_path_factory):
 @pytest.fixture
 def rocm(library, root, monkeypatch):
     monkeypatch.setattr(paths, "get_library_path", lambda name: bytes(library.path))
+    yield (used := library.rocm)
     library.rocm = Rocm()
-    yield library.rocm
-    assert not library.rocm.errors
+    assert not used.errors
 
 
 @pytest.fixture
