@@ -10,7 +10,6 @@ from fleetbench.schemas.text import plural
 
 POWER_LIMIT = "power_limit"
 _WORST_FIRST = "kind <> 'corruption', change_pct, node, device_id, sku, case_id, impl, kind"
-_IN_RUN = "(SELECT {} FROM results WHERE run_id = $run_id)"
 
 
 @dataclass(frozen=True)
@@ -29,35 +28,19 @@ class Judgement:
 
 def judge(database: Database, run_id: str | None = None) -> Judgement:
     """The regressions of all devices, or of those in one run."""
-    _check_peer_by(database)
-    scope, of_device, of_sku = {}, "true", "true"
-    if run_id:
-        scope = {"run_id": run_id}
-        of_device = f"device_id IN {_IN_RUN.format('device_id')}"
-        of_sku = f"sku IN {_IN_RUN.format('sku')}"
+    counts = _count(database, run_id)
     rows = database.fetch(
-        f"""FROM regressions WHERE {of_device} OR kind = 'fleet' AND {of_sku}
+        f"""FROM regressions
+            WHERE {_in_run("device_id")} OR kind = 'fleet' AND {_in_run("sku")}
             ORDER BY {_WORST_FIRST}""",
-        **scope,
-    )
-    (counts,) = database.fetch(
-        f"""WITH each_device AS (
-                SELECT bool_or(earlier_results >= 5) AS has_past, count(peers) > 0 AS has_peers,
-                    bool_or(restarted) AS restarted,
-                    bool_or(earlier_results < 5 AND peers IS NULL) AS has_gaps
-                FROM standings WHERE {of_device} GROUP BY device_id
-            )
-            SELECT count(*) AS devices,
-                count(*) FILTER (NOT has_past AND NOT has_peers) AS neither,
-                count(*) FILTER (NOT has_past AND has_peers AND NOT has_gaps) AS no_past,
-                count(*) FILTER (has_past AND NOT has_peers AND NOT has_gaps) AS no_peers,
-                count(*) FILTER ((has_past OR has_peers) AND has_gaps) AS partly,
-                count(*) FILTER (restarted) AS restarted
-            FROM each_device""",
-        **scope,
+        run_id=run_id,
     )
     is_well = bool(counts["devices"]) and not (rows or rows.damaged)
     return Judgement(rows, is_well, counts["devices"], tuple(_notes(counts)))
+
+
+def notes(database: Database) -> tuple[str, ...]:
+    return tuple(_notes(_count(database, None)))
 
 
 def judge_nodes(database: Database) -> Judgement:
@@ -71,6 +54,32 @@ def judge_nodes(database: Database) -> Judgement:
            WHERE status NOT IN ('ok', 'unsupported') AND (status <> 'busy' OR stale) LIMIT 1"""
     )
     return Judgement(rows, judged.ok and not troubled, judged.devices, judged.notes)
+
+
+def _in_run(column: str) -> str:
+    return f"($run_id IS NULL OR {column} IN (SELECT {column} FROM results WHERE run_id = $run_id))"
+
+
+def _count(database: Database, run_id: str | None) -> dict[str, int]:
+    """Of the devices with a verified result, and of those among them with too little data."""
+    _check_peer_by(database)
+    (counts,) = database.fetch(
+        f"""WITH each_device AS (
+                SELECT bool_or(earlier_results >= 5) AS has_past, count(peers) > 0 AS has_peers,
+                    bool_or(restarted) AS restarted,
+                    bool_or(earlier_results < 5 AND peers IS NULL) AS has_gaps
+                FROM standings WHERE {_in_run("device_id")} GROUP BY device_id
+            )
+            SELECT count(*) AS devices,
+                count(*) FILTER (NOT has_past AND NOT has_peers) AS neither,
+                count(*) FILTER (NOT has_past AND has_peers AND NOT has_gaps) AS no_past,
+                count(*) FILTER (has_past AND NOT has_peers AND NOT has_gaps) AS no_peers,
+                count(*) FILTER ((has_past OR has_peers) AND has_gaps) AS partly,
+                count(*) FILTER (restarted) AS restarted
+            FROM each_device""",
+        run_id=run_id,
+    )
+    return counts
 
 
 def _notes(counts: dict[str, int]) -> Iterator[str]:

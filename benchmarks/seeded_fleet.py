@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from fleetbench.aggregator import parquet
+from fleetbench.aggregator import parquet, snapshot
 from fleetbench.aggregator.store import Store
 from fleetbench.schemas.arrow import SCHEMA
 
@@ -36,9 +36,9 @@ def write(folder: str, nodes: int, runs: int, apart: timedelta = timedelta(days=
         device = np.repeat(np.flatnonzero(leaves_at > run), len(DTYPES))
         is_upgraded = (device // GPUS_PER_NODE // len(SKUS) % 10 == 9) & (run >= runs * 2 // 3)
         table = _run(rng, at, ids, device, own_speed[device], hot_from[device] <= run, is_upgraded)
-        Store(folder).create(
-            f"results/{at:%Y/%m}/{table['run_id'][0]}.parquet", parquet.encode(table)
-        )
+        name = f"results/{at:%Y/%m}/{table['run_id'][0]}.parquet"
+        Store(folder).create(name, parquet.encode(table))
+        snapshot.pack(Store(folder), name)
 
 
 def _run(rng, at, ids, device, speed, is_hot, is_upgraded) -> pa.Table:
@@ -108,6 +108,12 @@ def _run(rng, at, ids, device, speed, is_hot, is_upgraded) -> pa.Table:
         "temperature_c": about(np.where(is_hot, 88, 62), 2),
         "throttle_reasons": pick([["sw_power_cap"], ["sw_thermal"]], if_ok(is_hot.astype(int))),
     }
+    return complete(columns, same)
+
+
+def complete(columns: dict, same: dict) -> pa.Table:
+    """With every other column of a result: one value from `same`, or else NULL."""
+    count = len(columns["device_id"])
     for field in SCHEMA:
         if field.name not in columns:
             columns[field.name] = pa.repeat(pa.scalar(same.get(field.name), field.type), count)

@@ -17,6 +17,12 @@ CASE WHEN op = 'adam' THEN 'GB/s' WHEN dtype LIKE 'int%' THEN 'TOP/s' ELSE 'TFLO
 CREATE MACRO start_of(run_id, first_row_at) AS
 least(try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M%S%z'), first_row_at);
 
+-- A row's time and a mark of its run in one number, which orders a device's results with no ties.
+CREATE MACRO moment_of(measured_at, run_id) AS
+epoch_us(measured_at) * 1024 + (hash(run_id) & 1023)::BIGINT;
+CREATE MACRO time_of(moment) AS make_timestamptz(moment >> 10);
+CREATE MACRO run_mark(moment) AS moment & 1023;
+
 -- Rates are compared only where this is equal.
 CREATE MACRO like_key(sku, case_id, impl, kernel_id, source, method_version) AS
 hash(sku, case_id, impl, kernel_id, source, method_version::INTEGER);
@@ -27,7 +33,7 @@ CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 -- A slowdown is this many deviations, but at least `smallest`. Few samples know their deviation
 -- badly and need many, which must not hide a fall of a fifth that stands clear of the noise.
 CREATE MACRO slowdown_limit(deviation, deviations, smallest) AS
-greatest(smallest, least(deviations * deviation, greatest(0.20, 4 * deviation)));
+greatest(smallest, least(deviations * deviation, greatest(0.20, 3 * deviation)));
 
 -- What most of some results ran under.
 CREATE MACRO typical_load(x) AS {

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 import fleetbench
-from fleetbench.cli.options import StoreOption, Text, Texts, option
+from fleetbench.cli.options import PeerByOption, StoreOption, Text, Texts, option
 from fleetbench.cli.output import say
-from fleetbench.cli.reports import PeerByOption
 from fleetbench.schemas.text import plural
 
 Devices = Annotated[

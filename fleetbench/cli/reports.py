@@ -8,7 +8,15 @@ import typer
 import fleetbench
 from fleetbench.aggregator.render.formats import Format
 from fleetbench.api import defaults
-from fleetbench.cli.options import FormatOption, MaxAgeOption, StoreOption, Text, Texts, option
+from fleetbench.cli.options import (
+    FormatOption,
+    MaxAgeOption,
+    PeerByOption,
+    StoreOption,
+    Text,
+    Texts,
+    option,
+)
 from fleetbench.cli.output import FINDING, print_lines, print_text
 from fleetbench.cli.reading import conclude, finish
 from fleetbench.schemas.errors import InputError
@@ -32,14 +40,6 @@ MetricFormatOption = Annotated[
         case_sensitive=False,
         show_default=False,
         help="table (the default), json, csv, markdown or prometheus.",
-    ),
-]
-PeerByOption = Annotated[
-    Texts,
-    option(
-        "--peer-by",
-        "KEY",
-        "Split peers by this label, or by power_limit. Repeatable. Default: FLEETBENCH_PEER_BY.",
     ),
 ]
 

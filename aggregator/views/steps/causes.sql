@@ -33,7 +33,7 @@ clued AS (
         ),
         clue(
             is_too_hot OR load_now.temperature_c >= load_then.temperature_c + 10
-                AND is_clock_low IS NOT false, 'heat',
+                AND (load_now.clock_mhz < 0.99 * load_then.clock_mhz) IS NOT false, 'heat',
             concat_ws(
                 ': ', if(is_too_hot, 'throttled by heat', 'running hot'),
                 figures(load_now.temperature_c, load_then.temperature_c, '°C', against)
@@ -65,10 +65,13 @@ clued AS (
 SELECT
     kind, row_key, fleet_rate, expected_rate, change, since, devices, nodes, cohorts,
     coalesce(clues[1].code, 'unexplained') AS cause_code,
-    CASE
-        WHEN len(clues) > 0 THEN array_to_string([found.words FOR found IN clues], '; ')
-        WHEN load_now.clock_mhz IS NULL OR load_then.clock_mhz IS NULL
-            THEN 'unexplained: no clocks were recorded'
-        ELSE 'unexplained: clock and heat are as usual'
-    END AS cause
+    if(
+        len(clues) > 0,
+        array_to_string([found.words FOR found IN clues], '; '),
+        concat_ws(
+            '; ', 'unexplained',
+            figures(load_now.clock_mhz, load_then.clock_mhz, 'MHz', against),
+            figures(load_now.temperature_c, load_then.temperature_c, '°C', against)
+        )
+    ) AS cause
 FROM clued;

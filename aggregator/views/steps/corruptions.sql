@@ -1,9 +1,9 @@
 -- The `corruption` findings: for each series, its last bad result that nobody has accepted.
 CREATE VIEW corruptions AS
 WITH wrong AS (
-    SELECT evidence.*, first_at AS since, results AS times
-    FROM tallies JOIN evidence ON row_key = hash(tallies.series, last_run)
-    WHERE outcome = 'wrong' AND NOT is_accepted AND borrowed IS NOT true
+    SELECT evidence.*, time_of(first_moment) AS since, results AS times
+    FROM tallies JOIN evidence ON row_key = hash(tallies.series, last_moment)
+    WHERE is_wrong AND NOT is_accepted AND borrowed IS NOT true
 ),
 -- For the cases that went wrong, how each device last fared with our kernel and with a library.
 trials AS (
@@ -59,8 +59,6 @@ SELECT
     ) AS cause
 FROM blamed
 UNION ALL
-SELECT
-    row_key, since, 'digest',
-    format('its output differs from that of {} of {} like devices, on the same data', majority, voters)
+SELECT row_key, since, 'digest', 'its output differs from that of its peers, on the same data'
 FROM outvoted
 WHERE series NOT IN (SELECT series FROM wrong);

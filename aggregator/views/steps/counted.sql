@@ -5,7 +5,7 @@ SELECT
     *,
     coalesce(tflops, gb_per_s) AS rate,
     hash(device_id) AS device,
-    hash(run_id) AS run,
+    moment_of(measured_at, run_id) AS moment,
     like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike,
     -- A device's results that may be compared with each other.
     hash(device, alike) AS series,

@@ -3,11 +3,11 @@ CREATE VIEW evidence AS
 WITH wanted AS (
     SELECT latest_row FROM tracks
     UNION ALL SELECT judged_row FROM tracks WHERE judged_row <> latest_row
-    UNION ALL SELECT hash(series, last_run) FROM tallies WHERE outcome = 'wrong'
+    UNION ALL SELECT hash(series, last_moment) FROM tallies WHERE is_wrong
     UNION ALL SELECT row_key FROM outvoted
 )
 SELECT
-    hash(series, run) AS row_key, series, track, device, alike,
+    hash(series, moment) AS row_key, series, track, device, alike,
     run_id, measured_at, source, method_version,
     node, labels, device_id, sku, vendor, arch, pci_bus_id,
     case_id, op, dtype, out_dtype, pipe, impl, kernel_id, borrowed,

@@ -29,7 +29,12 @@ pasts AS (
 norms AS (
     SELECT
         series, cohort, is_sample, earlier, fast_until,
-        greatest(own_noise, cohort_noise) AS noise,
+        -- A few results may be steady by luck, where the cohort or the device's other cases are not.
+        greatest(
+            own_noise,
+            coalesce(cohort_noise, median(own_noise) OVER (PARTITION BY cohort)),
+            if(earlier < 10, median(own_noise) OVER (PARTITION BY device), NULL)
+        ) AS noise,
         -- It rises when five results were clearly better. Only `accept` lowers it.
         greatest(coalesce(own_rate, first_level), fifth_best * (1 - 3 * noise)) AS level,
         CASE

@@ -1,42 +1,48 @@
 -- Series with a digest that most of their peers do not share, though all ran the same code on the
 -- same data. NumPy is left out: its sums depend on the number of threads.
 CREATE VIEW outvoted AS
-WITH contested_data AS (
-    -- Nearly always few, which spares most rows the count below.
-    SELECT input_digest
-    FROM (SELECT DISTINCT sku, kernel_id, algorithm, input_digest, output_digest FROM results)
-    GROUP BY sku, kernel_id, algorithm, input_digest
-    HAVING count(output_digest) > 1
-),
-votes AS (
+WITH cast_votes AS NOT MATERIALIZED (
     SELECT
         hash(alike, algorithm, compiler_version, library_version, input_digest) AS ballot,
-        hash(output_digest) AS digest,
-        series,
-        min(measured_at) FILTER (right_until IS NULL OR measured_at > right_until) AS first_at,
-        max(measured_at) AS last_at,
-        arg_max(run, measured_at) AS last_run
-    FROM counted LEFT JOIN accepted USING (series)
-    WHERE input_digest IN (FROM contested_data) AND output_digest IS NOT NULL AND impl <> 'numpy'
+        output_digest, device, series, moment, measured_at
+    FROM counted
+    WHERE input_digest IS NOT NULL AND output_digest IS NOT NULL AND impl <> 'numpy'
+),
+-- A rough count settles a landslide, and spares nearly every row the exact one.
+polls AS MATERIALIZED (
+    SELECT
+        ballot, output_digest, approx_count_distinct(device) AS about,
+        about >= 100 AND about >= 0.8 * sum(about) OVER (PARTITION BY ballot) AS is_landslide
+    FROM cast_votes
+    GROUP BY ballot, output_digest
+    QUALIFY count(*) OVER (PARTITION BY ballot) > 1
+),
+votes AS MATERIALIZED (
+    SELECT
+        ballot, output_digest, series,
+        min(measured_at) FILTER (right_until IS NULL OR measured_at > right_until) AS since,
+        max(moment) AS last_moment
+    FROM cast_votes
+    SEMI JOIN (FROM polls WHERE NOT is_landslide) USING (ballot, output_digest)
+    LEFT JOIN accepted USING (series)
     GROUP BY ALL
 ),
-digests AS (
-    SELECT ballot, digest, count(*) AS devices FROM votes GROUP BY ALL
+turnouts AS (
+    SELECT ballot, count(DISTINCT series) AS voters FROM votes GROUP BY ballot
 ),
 winners AS (
-    SELECT ballot, digest AS winner, devices AS majority, voters
-    FROM digests
-    JOIN (SELECT ballot, count(DISTINCT series) AS voters FROM votes GROUP BY ballot) USING (ballot)
-    WHERE voters >= 3
-    QUALIFY devices > coalesce(max(devices) OVER (PARTITION BY ballot ROWS BETWEEN UNBOUNDED PRECEDING
-        AND UNBOUNDED FOLLOWING EXCLUDE CURRENT ROW), 0) AND 2 * devices > voters
+    SELECT ballot, output_digest AS winner FROM polls WHERE is_landslide
+    UNION ALL
+    SELECT ballot, output_digest
+    FROM votes JOIN turnouts USING (ballot)
+    WHERE voters >= 3 AND ballot NOT IN (SELECT ballot FROM polls WHERE is_landslide)
+    GROUP BY ballot, output_digest, voters
+    HAVING 2 * count(*) > voters
+    -- Devices that gave two digests may make two majorities, and then the larger one counts.
+    QUALIFY rank() OVER (PARTITION BY ballot ORDER BY count(*) DESC) = 1
+        AND count(*) OVER (PARTITION BY ballot, count(*)) = 1
 )
-SELECT
-    series,
-    min(first_at) AS since,
-    hash(series, arg_max(last_run, last_at)) AS row_key,
-    arg_max(majority, last_at) AS majority,
-    arg_max(voters, last_at) AS voters
+SELECT series, min(since) AS since, hash(series, max(last_moment)) AS row_key
 FROM votes JOIN winners USING (ballot)
-WHERE digest <> winner AND first_at IS NOT NULL
+WHERE output_digest <> winner AND since IS NOT NULL
 GROUP BY series;

@@ -1,13 +1,14 @@
 -- Each series against the latest results of like devices.
 CREATE VIEW peers AS
-WITH first_runs AS (
-    SELECT device, arg_min(first_run, first_at) AS run, min(first_at) AS first_at
+WITH first_moments AS (
+    SELECT device, min(first_moment) AS moment
     FROM rated
     WHERE device IN (SELECT device FROM sightings WHERE state <> 'retired')
     GROUP BY device
 ),
+-- Devices that were first measured in the same run arrived together.
 arrivals AS (
-    SELECT device, epoch_us(min(first_at) OVER (PARTITION BY run)) AS arrival FROM first_runs
+    SELECT device, min(moment) OVER (PARTITION BY run_mark(moment)) AS arrival FROM first_moments
 ),
 splits AS (
     SELECT
@@ -22,7 +23,7 @@ splits AS (
 -- A device that has moved on to a newer kernel is still a peer of those that have not.
 members AS (
     SELECT
-        series, arrival,
+        series, arrival, noise,
         hash(alike, split) AS peer_group,
         -- What a whole cohort lost is one finding, and not one for each device.
         rate / (1 + if(is_current, coalesce(shift, 0), 0)) AS rate
@@ -30,6 +31,7 @@ members AS (
     JOIN arrivals USING (device)
     LEFT JOIN splits USING (judged_row)
     LEFT JOIN moves USING (cohort)
+    LEFT JOIN (SELECT series, noise FROM histories WHERE is_sample) USING (series)
     WHERE alike IN (SELECT alike FROM judged)
 ),
 -- A slow delivery drags the median with it, so later devices also face those that were there
@@ -47,8 +49,9 @@ benchmarks AS (
         cutoff < newest AS is_established,
         count(*) AS peers,
         median(rate) AS peer_rate,
-        slowdown_limit(robust_deviation(rate) / peer_rate, 4 + 16 / peers, 0.03 + 0.20 / peers)
-            AS slow_limit
+        -- Devices cannot be closer to each other than each is to itself.
+        greatest(robust_deviation(rate) / peer_rate, median(noise)) AS deviation,
+        slowdown_limit(deviation, 4 + 16 / peers, 0.03 + 0.20 / peers) AS slow_limit
     FROM members JOIN cutoffs USING (peer_group)
     WHERE arrival <= cutoff
     GROUP BY peer_group, cutoff, newest

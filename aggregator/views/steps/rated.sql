@@ -4,15 +4,14 @@ WITH merged AS (
     SELECT
         series, device, alike, track,
         sum(results)::BIGINT AS results,
-        min(first_at) AS first_at,
-        arg_min(first_run, first_at) AS first_run,
-        hash(series, arg_max(last_run, last_at)) AS last_row,
-        arg_max(last_rate, last_at) AS rate,
-        arg_max(last_software, last_at) AS software,
+        min(first_moment) AS first_moment,
+        hash(series, max(last_moment)) AS last_row,
+        arg_max(last_rate, last_moment) AS rate,
+        arg_max(last_software, last_moment) AS software,
         sum(sum_rate) / sum(results) AS mean_rate,
         max(best_rate) FILTER (NOT is_accepted) AS best_rate
     FROM tallies
-    WHERE outcome = 'ok' AND last_rate > 0
+    WHERE is_ok AND last_rate > 0
     GROUP BY series, device, alike, track
 ),
 versions AS (
@@ -22,7 +21,7 @@ SELECT
     merged.* EXCLUDE (software) REPLACE (greatest(best_rate, own_rate) AS best_rate),
     judged_row,
     last_row = judged_row AS is_current,
-    first_at > first_verified_at AS has_restarted,
+    first_moment > first_verified AS has_restarted,
     -- Like devices on the same driver, library and compiler. Rare combinations share a cohort.
     hash(alike, if(devices >= 3, software, NULL)) AS cohort
 FROM merged

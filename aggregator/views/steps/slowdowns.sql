@@ -20,7 +20,9 @@ history AS (
     WHERE series IN (SELECT series FROM verdicts WHERE is_slow_for_itself)
 ),
 outliers AS (
-    SELECT peers.*, judged_row, first_at FROM peers JOIN verdicts USING (series) WHERE is_slow
+    SELECT peers.*, judged_row, time_of(first_moment) AS first_at
+    FROM peers JOIN verdicts USING (series)
+    WHERE is_slow
 ),
 -- Fifty of a group are enough to tell what is usual in it.
 usual_peers AS (
@@ -66,12 +68,18 @@ fleet AS (
         median(rate) / (1 + median(shift)) AS expected_rate,
         min(since) AS since,
         'was' AS against,
-        any_value(load_now) AS load_now, any_value(load_then) AS load_then,
-        any_value(versions.now) AS software_now, any_value(versions.was) AS software_then,
+        arg_min(load_now, cohort) AS load_now,
+        arg_min(load_then, cohort) AS load_then,
+        arg_min(versions.now, cohort) AS software_now,
+        arg_min(versions.was, cohort) AS software_then,
         count(*) AS devices,
         list(DISTINCT node ORDER BY node) FILTER (node IS NOT NULL) AS nodes,
         list(DISTINCT cohort) AS cohorts
     FROM moved_cohorts JOIN verdicts USING (cohort) JOIN evidence ON row_key = judged_row
-    GROUP BY alike, if(versions.now IS DISTINCT FROM versions.was, versions, NULL)
+    GROUP BY
+        alike,
+        nullif(versions.now.driver, versions.was.driver),
+        nullif(versions.now.library, versions.was.library),
+        nullif(versions.now.compiler, versions.was.compiler)
 )
 FROM history UNION ALL BY NAME FROM peer UNION ALL BY NAME FROM fleet;

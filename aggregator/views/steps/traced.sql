@@ -17,7 +17,7 @@ cohorts AS (
 falls AS (
     -- The best of n noisy results lies about sqrt(2 ln n) deviations above their level.
     SELECT
-        series, cohort, cohort_noise,
+        series, device, cohort, cohort_noise,
         series <= sampled_up_to AS is_sample,
         1 - rate / best_rate - coalesce(cohort_noise, 0) * sqrt(2 * ln(results)) AS fall
     FROM comparable JOIN cohorts USING (cohort)
@@ -25,6 +25,6 @@ falls AS (
 common AS (
     SELECT cohort, median(fall) AS common_fall FROM falls GROUP BY cohort HAVING median(fall) > 0.01
 )
-SELECT series, cohort, cohort_noise, is_sample
+SELECT series, device, cohort, cohort_noise, is_sample
 FROM falls LEFT JOIN common USING (cohort)
 WHERE is_sample OR fall - coalesce(common_fall, 0) > slowdown_limit(cohort_noise, 5, 0.02) / 2;

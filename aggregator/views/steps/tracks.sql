@@ -2,8 +2,8 @@
 CREATE VIEW tracks AS
 SELECT
     track,
-    arg_max(hash(series, last_run), last_at) AS latest_row,
-    arg_max(hash(series, last_run), last_at) FILTER (outcome <> 'other') AS judged_row,
-    min(first_at) FILTER (outcome = 'ok') AS first_verified_at
+    arg_max(hash(series, last_moment), last_moment) AS latest_row,
+    arg_max(hash(series, last_moment), last_moment) FILTER (is_ok OR is_wrong) AS judged_row,
+    min(first_moment) FILTER (is_ok) AS first_verified
 FROM tallies
 GROUP BY track;

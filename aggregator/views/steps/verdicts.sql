@@ -1,7 +1,7 @@
 -- What each judged series was found to be. NULL means too little data.
 CREATE VIEW verdicts AS
 SELECT
-    series, device, track, judged.cohort, judged_row, results, first_at, has_restarted,
+    series, device, track, judged.cohort, judged_row, results, first_moment, has_restarted,
     coalesce(level, mean_rate) AS own_rate,
     peers.peer_rate, peers, shift,
     CASE
