@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetbench.aggregator import parquet
+from fleetbench.aggregator import parquet, snapshot
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.importers import novelty, spreadsheet, superbench
 from fleetbench.aggregator.importers.batch import MAX_BYTES, Batch, Settings, check_count
@@ -73,6 +73,7 @@ def load(paths: Sequence[Path], store: Store, settings: Settings) -> Imported:
         if len(rows := pa.concat_tables(additions)):
             name = f"{folder}/{now:%Y%m%d-%H%M%S}-import-{secrets.token_hex(3)}.parquet"
             store.create(name, parquet.encode(rows))
+            snapshot.pack(store, name)
     return Imported(tuple(map(_account, batches, additions)), name and store.path(name), damaged)
 
 

@@ -51,8 +51,10 @@ def new_rows(batch: Batch, stored: pa.Table) -> pa.Table:
         raise _contradiction(batch, refused[0]["position"], refused[0]["verdict"])
     if len(verdicts) < len(rows):
         rows = rows.take(verdicts["position"])
-    place = SCHEMA.get_field_index("run_id")
-    return rows.set_column(place, "run_id", verdicts["run_id"].cast(pa.string()))
+    for field in map(SCHEMA.field, ("run_id", "measured_at")):
+        place = SCHEMA.get_field_index(field.name)
+        rows = rows.set_column(place, field, verdicts[field.name].cast(field.type))
+    return rows
 
 
 def _contradiction(batch: Batch, position: int, verdict: str) -> InputError:

@@ -47,9 +47,17 @@ rounds AS (
     WHERE regexp_full_match(run_id, '[0-9]{8}-csv-[0-9]{1,15}')
     GROUP BY ALL
 )
-SELECT position, verdict, coalesce(run_id, printf('%s-csv-%02d', day, coalesce(last_round, 0) + row_number() OVER (
-    PARTITION BY device_id, case_id, impl, day, run_id ORDER BY measured_at, position
-))) AS run_id
-FROM (SELECT *, strftime(measured_at, '%Y%m%d') AS day FROM judged WHERE verdict <> 'known')
+SELECT
+    position,
+    verdict,
+    coalesce(
+        run_id, printf('%s-csv-%02d', day, coalesce(last_round, 0) + row_number() OVER in_day)
+    ) AS run_id,
+    -- Results that share a time are set a microsecond apart, so that one of them is the latest.
+    measured_at + to_microseconds(times_held + row_number() OVER at_once - 1) AS measured_at
+FROM (SELECT *, strftime(measured_at, '%Y%m%d') AS day FROM judged WHERE verdict <> 'known') AS new
 LEFT JOIN rounds USING (device_id, case_id, impl, day)
+WINDOW
+    in_day AS (PARTITION BY device_id, case_id, impl, day, new.run_id ORDER BY new.measured_at, position),
+    at_once AS (PARTITION BY device_id, case_id, impl, new.measured_at ORDER BY position)
 ORDER BY position

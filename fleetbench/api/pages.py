@@ -4,31 +4,28 @@ import contextlib
 import os
 import secrets
 import shutil
-import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.html.page import Page, page
 from fleetbench.aggregator.render.prometheus import REPORTS, metrics
 from fleetbench.api import defaults
-from fleetbench.api.reading import DamageWarning, Location, open_store
+from fleetbench.api.reading import Location, Names, open_database
 from fleetbench.schemas.errors import InputError, RunError
-from fleetbench.schemas.text import parse_duration
 
 
 def html_report(
     store: Location | None = None,
     *,
     max_age: str | float = defaults.MAX_AGE,
-    peer_by: str | Sequence[str] = (),
+    peer_by: Names = None,
 ) -> str:
     """The state of the fleet as one web page, which needs no network."""
     return html_page(store, max_age, peer_by).text
 
 
-def html_page(store: Location | None, max_age: str | float, peer_by: str | Sequence[str]) -> Page:
-    with _database(store, max_age, peer_by) as database:
+def html_page(store: Location | None, max_age: str | float, peer_by: Names) -> Page:
+    with open_database(store, max_age, peer_by) as database:
         return page(database)
 
 
@@ -37,10 +34,10 @@ def prometheus(
     what: str | Collection[str] = REPORTS,
     *,
     max_age: str | float = defaults.MAX_AGE,
-    peer_by: str | Sequence[str] = (),
+    peer_by: Names = None,
 ) -> str:
     """The reports "coverage", "regressions" or both, in Prometheus's text format."""
-    with _database(store, max_age, peer_by) as database:
+    with open_database(store, max_age, peer_by) as database:
         return metrics(database, [what] if isinstance(what, str) else what)
 
 
@@ -90,14 +87,3 @@ def _aside(target: Path) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             aside.unlink()
-
-
-@contextlib.contextmanager
-def _database(
-    store: Location | None, max_age: str | float, peer_by: str | Sequence[str]
-) -> Iterator[Database]:
-    groups = [peer_by] if isinstance(peer_by, str) else peer_by
-    with Database(open_store(store), parse_duration(max_age, "max-age"), groups) as database:
-        for damage in database.damaged:
-            warnings.warn(str(damage), DamageWarning, stacklevel=4)
-        yield database

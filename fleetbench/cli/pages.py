@@ -5,16 +5,14 @@ from typing import Annotated
 import typer
 
 from fleetbench.api import defaults
-from fleetbench.cli.options import MaxAgeOption, StoreOption, Texts, option
+from fleetbench.cli.options import MaxAgeOption, PeerByOption, StoreOption, option
 from fleetbench.cli.output import FINDING, say
 
 
 def html(
     out: Annotated[str, option("--out", "FILE", "Where to write the page.")],
     max_age: MaxAgeOption = defaults.MAX_AGE,
-    peer_by: Annotated[
-        Texts, option("--peer-by", "KEY", "As for `report regressions`. Repeatable.")
-    ] = None,
+    peer_by: PeerByOption = None,
     store: StoreOption = None,
 ) -> None:
     """Write the state of the fleet as one web page, which works offline.
@@ -24,7 +22,7 @@ def html(
     from fleetbench.api import pages
 
     pages.check_target(out)
-    page = pages.html_page(store, max_age, peer_by or ())
+    page = pages.html_page(store, max_age, peer_by)
     pages.write_whole(out, page.text)
     for damage in page.damaged:
         say(f"damaged: {damage}")

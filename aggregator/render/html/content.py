@@ -55,6 +55,8 @@ def _histories(database: Database, flagged: Rows) -> list[dict[str, Any]]:
     found = database.fetch(
         _sql("histories"),
         devices=[row["id"] for _, row in rated],
+        cases=[row["case_id"] for _, row in rated],
+        impls=[row["impl"] for _, row in rated],
         alike=[row["alike"] for _, row in rated],
         points=_MOST_POINTS,
     )

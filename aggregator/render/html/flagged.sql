@@ -2,19 +2,21 @@
 WITH troubles AS (
     SELECT
         device_id, kind, if(kind = 'corruption', 1, 3) AS rank, case_id, impl, change_pct, since,
-        age_days, cause, expected_rate, unit, like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike
+        age_days, cause, expected_rate, unit,
+        like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike
     FROM regressions WHERE kind <> 'fleet'
     UNION ALL BY NAME
     SELECT
         device_id, if(status = 'lost' AND state = 'absent', 'absent', status) AS kind,
         if(is_failed(status), 2, 4) AS rank, case_id, impl, reason AS cause,
-        if(is_failed(status), measured_at, last_verified_at) AS since
+        if(is_failed(status), measured_at, last_verified_at) AS since,
+        if(last_verified_at IS NULL, NULL, unit_of(op, dtype)) AS unit
     FROM latest JOIN (SELECT device_id, state, stale, last_verified_at FROM devices) USING (device_id)
     -- A wrong result is a regression, or has been accepted.
     WHERE status NOT IN ('ok', 'unsupported', 'wrong') AND (status <> 'busy' OR stale)
 ),
 numbered AS (
-    SELECT *, row_number() OVER (ORDER BY rank, change_pct, device_id, case_id, impl, kind) AS place
+    SELECT *, row_number() OVER (ORDER BY rank, change_pct, since DESC, device_id, case_id, impl, kind) AS place
     FROM troubles
 ),
 summed AS (

@@ -1,15 +1,19 @@
 -- The results of some devices in one series each: the page's only pass over the history.
 -- A long series is thinned evenly, and keeps its latest result.
 WITH wanted AS (
-    SELECT unnest($devices::TEXT[]) AS device_id, unnest($alike::UBIGINT[]) AS alike
+    SELECT
+        unnest($devices::TEXT[]) AS device_id, unnest($cases::TEXT[]) AS case_id,
+        unnest($impls::TEXT[]) AS impl,
+        -- NULL for a device that failed or is gone, and so named no kernel.
+        unnest($alike::UBIGINT[]) AS judged_alike
 ),
 found AS (
     SELECT
         device_id, measured_at, rate, clock_mhz, temperature_c,
         count(*) OVER (PARTITION BY device_id) AS results,
         row_number() OVER (PARTITION BY device_id ORDER BY measured_at DESC, run_id DESC) - 1 AS age
-    FROM counted SEMI JOIN wanted USING (device_id, alike)
-    WHERE status IN ('ok', 'wrong')
+    FROM counted JOIN wanted USING (device_id, case_id, impl)
+    WHERE status IN ('ok', 'wrong') AND coalesce(alike = judged_alike, true)
 )
 SELECT
     device_id, results,

@@ -35,7 +35,9 @@ const GAPS = ["absent", "busy", "lost", "pending"];
 const VERDICTS = ["fail", "incomplete", "pass"];
 const kindChips = (device) =>
   device.kinds.map((kind) => chip(kind, GAPS.includes(kind) ? "incomplete" : "fail", KINDS[kind]));
-const nodeName = (name) => name ?? "unknown node";
+const nodeName = (name) => name ?? "(node not recorded)";
+const deviceName = (device) => device.node ?? device.id.replace(/^(GPU-\w{8})-.*/, "$1");
+const cubed = (text) => text.replace(/\b(\d+)x\1x\1\b/, "$1³");
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 function matches(...texts) {
@@ -55,10 +57,10 @@ function drawSummary() {
   document.getElementById("totals").append(...packed.totals.map(total));
   const notice = ({ level, title, lines }) =>
     html(
-      "details",
-      { class: `card notice ${level}`, open: level === "fail" ? "" : null },
-      html("summary", { class: "toned" }, title),
-      html("ul", {}, lines.map((line) => html("li", {}, line))),
+      "div",
+      { class: `card notice ${level}` },
+      html("p", { class: "toned" }, title),
+      lines.length > 0 && html("ul", {}, lines.map((line) => html("li", {}, line))),
     );
   document.getElementById("notices").append(...packed.notices.map(notice));
 }
@@ -75,7 +77,7 @@ const DEVICE_COLUMNS = [
       html("small", {}, html("code", {}, device.id)),
     ],
   },
-  { title: "SKU", key: (device) => device.sku, cell: (device) => device.sku, style: "sku" },
+  { title: "SKU", key: (device) => device.sku, cell: (device) => device.sku },
   { title: "Finding", key: (device) => device.kinds[0], cell: kindChips },
   {
     title: "Change",
@@ -90,7 +92,7 @@ const DEVICE_COLUMNS = [
     key: (device) => device.since,
     cell: (device) => [
       device.since != null && day(device.since),
-      device.age_days >= 2 && html("small", {}, `seen ${count(Math.floor(device.age_days))} d ago`),
+      device.age_days >= 2 && html("small", {}, `result ${count(device.age_days)} d old`),
     ],
   },
   {
@@ -100,16 +102,16 @@ const DEVICE_COLUMNS = [
     cell: (device) => [device.cause, device.case && html("small", {}, casesOf(device))],
   },
 ];
-const casesOf = (device) => device.case + (device.cases > 1 ? ` and ${device.cases - 1} more` : "");
+const casesOf = (device) => cubed(device.case) + (device.cases > 1 ? ` and ${device.cases - 1} more` : "");
 
 function deviceLink(device) {
-  if (!device.history) return nodeName(device.node);
+  if (!device.history) return deviceName(device);
   const click = (event) => {
     event.preventDefault();
     drawHistory(data.devices.filter(isChosen), device);
     part("history", "story").focus();
   };
-  return html("a", { href: "#history", title: "Show its history", click }, nodeName(device.node));
+  return html("a", { href: "#history", title: "Show its history", click }, deviceName(device));
 }
 
 function drawDevices(devices) {
@@ -127,10 +129,11 @@ const SIZE = /-(\d+(?:x\d+x\d+)?|auto)(?=[-+@ ]|$)/;
 function coverageCell(row) {
   if (row.unsupported === row.expected) return html("small", { class: "cell" }, "unsupported");
   const level = row.failed ? "fail" : row.missing ? "incomplete" : "pass";
-  const gaps = ["failed", "missing", "unsupported"].filter((name) => row[name]);
+  const gaps = ["failed", "missing", "unsupported"]
+    .filter((name) => row[name])
+    .map((name) => html("small", {}, `${count(row[name])} ${name}`));
   const notes = [
-    ...gaps.map((name) => `${count(row[name])} ${name}`),
-    row.case.match(SIZE)?.[1],
+    cubed(row.case.match(SIZE)?.[1] ?? ""),
     row.pct_of_peak != null && `${Math.round(row.pct_of_peak)}% of peak`,
   ];
   const rate = row.median == null ? ["no rate"] : [html("b", {}, figure(row.median)), ` ${row.unit}`];
@@ -139,7 +142,7 @@ function coverageCell(row) {
     "div",
     { class: `cell ${level}` },
     html("p", {}, html("span", {}, rate), tally),
-    html("small", {}, notes.filter(Boolean).join(" · ")),
+    html("p", {}, html("small", {}, notes.filter(Boolean).join(" · ")), html("span", {}, gaps)),
   );
 }
 
@@ -166,7 +169,7 @@ function spreadCard([sku, spreads]) {
   const strip = (spread) => {
     const facts = `${plural(spread.devices, "device")} · median ${figure(spread.median)} ${spread.unit}`;
     const chart = spreadChart(spread, marks, spreads.length > 2 ? 40 : 76, choose);
-    return html("div", { class: "strip" }, html("p", {}, spread.case, html("small", {}, facts)), chart);
+    return html("div", { class: "strip" }, html("p", {}, cubed(spread.case), html("small", {}, facts)), chart);
   };
   const heading = html("div", { class: "strip" }, html("h3", {}, sku), spreadAxis(marks));
   return html("div", { class: "card" }, heading, spreads.map(strip));
@@ -186,8 +189,8 @@ function historyCard(device) {
   return html(
     "article",
     { class: "card story", tabindex: -1 },
-    html("h3", {}, nodeName(device.node), html("code", {}, device.id), kindChips(device)),
-    html("p", {}, device.cause, html("small", {}, [device.sku, device.case, extent].join(" · "))),
+    html("h3", {}, deviceName(device), html("code", {}, device.id), kindChips(device)),
+    html("p", {}, device.cause, html("small", {}, [device.sku, cubed(device.case), extent].join(" · "))),
     html(
       "div",
       { class: "charts" },
@@ -203,8 +206,8 @@ function drawHistory(devices, first) {
   const charted = devices.filter((device) => device.history && device !== first);
   if (first) charted.unshift(first);
   const cards = html("div", { class: "cards" });
-  const uncharted = devices.filter((device) => device.unit && !device.history).length;
-  const rest = `The page has no room for the history of ${plural(uncharted, "device")}: see fleetbench report device.`;
+  const uncharted = devices.length - charted.length;
+  const rest = `No history is shown for ${plural(uncharted, "device")}: see fleetbench report device.`;
   show(
     "history",
     charted.length ? [cards, paged(cards, charted, historyCard, 4)] : !uncharted && nothing("No flagged device to show."),
@@ -220,15 +223,18 @@ const NODE_COLUMNS = [
     key: (node) => VERDICTS.indexOf(node.verdict),
     cell: (node) => chip(node.verdict, node.verdict),
   },
-  { title: "Devices", style: "number", key: (node) => node.devices, cell: (node) => count(node.devices) },
+  { title: "Devices", style: "number", key: (node) => node.devices, cell: (node) => plural(node.devices, "device") },
   { title: "Reason", style: "words", key: (node) => node.reason, cell: (node) => node.reason },
 ];
 
-function drawNodes() {
+function drawNodes(devices) {
+  const hosts = new Set(devices.map((device) => device.node));
   const nodes = data.nodes.filter(
     (node) =>
-      (!skuChoice.value || `, ${node.sku}, `.includes(`, ${skuChoice.value}, `)) &&
-      matches(node.node, node.verdict, node.reason),
+      hosts.has(node.node) ||
+      (!kindChoice.value &&
+        (!skuChoice.value || `, ${node.sku}, `.includes(`, ${skuChoice.value}, `)) &&
+        matches(node.node, node.sku, node.verdict, node.reason)),
   );
   let lead = nodes.length < data.nodes.length ? `${count(nodes.length)} of ` : "";
   lead += `${plural(data.nodes.length, "node")}, worst first.${overflow("nodes", "report nodes")}`;
@@ -240,7 +246,7 @@ function draw() {
   const devices = data.devices.filter(isChosen);
   drawDevices(devices);
   drawHistory(devices);
-  drawNodes();
+  drawNodes(devices);
 }
 
 function drawAll() {

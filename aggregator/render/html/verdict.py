@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.render.coverage import case_name
+from fleetbench.aggregator.judgement import notes
 from fleetbench.schemas.text import plural
 
 PASS, INCOMPLETE, FAIL = "pass", "incomplete", "fail"
@@ -41,12 +41,12 @@ def reach(database: Database, faulty: int, unmeasured: int) -> Verdict:
     (fleet,) = database.fetch(
         """SELECT count(*) AS devices,
                count(last_verified_at) AS verified, max(last_seen_at) AS last_at,
+               count(last_verified_at) FILTER (stale AND state = 'present') AS stale,
                count(*) FILTER (vendor IS DISTINCT FROM 'cpu') AS gpus
            FROM devices WHERE state <> 'retired'"""
     )
-    tally = database.fetch("SELECT verdict, count(node) AS nodes FROM nodes GROUP BY ALL")
+    tally = database.fetch("SELECT verdict, count(*) AS nodes FROM nodes GROUP BY ALL")
     nodes = dict.fromkeys((FAIL, INCOMPLETE, PASS), 0) | {r["verdict"]: r["nodes"] for r in tally}
-    verdicts = {row["verdict"] for row in tally}
     noun = "GPU" if fleet["gpus"] == fleet["devices"] else "device" if fleet["gpus"] else "CPU"
     moves = list(_moves(database, noun))
     if faulty:
@@ -57,21 +57,21 @@ def reach(database: Database, faulty: int, unmeasured: int) -> Verdict:
         level, headline = FAIL, "The store is damaged"
     elif not fleet["verified"]:
         level, headline = FAIL, "Nothing has been verified"
-    elif FAIL in verdicts:
+    elif nodes[FAIL]:
         level, headline = FAIL, "Not every node passes"
     elif unmeasured:
         level, headline = INCOMPLETE, f"{plural(unmeasured, noun)} could not be measured"
-    elif INCOMPLETE in verdicts:
+    elif nodes[INCOMPLETE]:
         level, headline = INCOMPLETE, "No fault found, but the evidence is incomplete"
     else:
         level, headline = PASS, f"Every {noun} passes"
     totals = (
         Total(f"{noun}s", fleet["devices"]),
-        Total("nodes fail", nodes[FAIL], FAIL),
+        Total("node fails" if nodes[FAIL] == 1 else "nodes fail", nodes[FAIL], FAIL),
         Total("incomplete", nodes[INCOMPLETE], INCOMPLETE),
         Total("pass", nodes[PASS], PASS),
     )
-    notices = (*_damage(database), *moves, *_doubts(database, noun))
+    notices = (*_damage(database), *moves, *_doubts(database, fleet["stale"], noun))
     detail = _detail(fleet["last_at"], unmeasured if level == FAIL else 0, noun)
     return Verdict(level, headline, detail, totals, notices, level == FAIL or unmeasured > 0)
 
@@ -112,37 +112,9 @@ def _moves(database: Database, noun: str) -> Iterator[Notice]:
         yield _notice(FAIL, f"{noun}s that slowed down together", lines)
 
 
-def _doubts(database: Database, noun: str) -> Iterator[Notice]:
-    judged = database.fetch(
-        """SELECT sku, case_id, impl,
-               count(*) FILTER (slower_than_before IS NULL AND slower_than_peers IS NULL) AS neither,
-               count(*) FILTER (slower_than_before IS NULL) - neither AS no_past,
-               count(*) FILTER (slower_than_peers IS NULL) - neither AS no_peers,
-               count(*) FILTER (restarted) AS restarted
-           FROM standings GROUP BY sku, case_id, impl ORDER BY ALL"""
-    )
-    titles = {
-        "neither": "Too little data to judge speed: too few peers and too few earlier results",
-        "no_past": "Too little data to compare with their own past: judged against peers alone",
-        "no_peers": "Too little data to compare with peers: judged against their own past alone",
-        "restarted": "Baselines restarted, as the kernel or the method changed",
-    }
-    for column, title in titles.items():
-        if lines := [
-            f"{row['sku']}, {case_name(row['case_id'], row['impl'])}: {plural(row[column], noun)}"
-            for row in judged
-            if row[column]
-        ]:
-            yield _notice(INCOMPLETE, title, lines)
-    stale = database.fetch(
-        """SELECT sku, count(*) AS devices, min(last_verified_at) AS oldest FROM devices
-           WHERE stale AND state = 'present' AND last_verified_at IS NOT NULL
-           GROUP BY sku ORDER BY sku"""
-    )
+def _doubts(database: Database, stale: int, noun: str) -> Iterator[Notice]:
     if stale:
-        count = plural(sum(row["devices"] for row in stale), noun)
-        lines = [
-            f"{row['sku']}: {plural(row['devices'], noun)}, the oldest from {row['oldest']:%Y-%m-%d}"
-            for row in stale
-        ]
-        yield _notice(INCOMPLETE, f"Stale: {count} last verified longer ago than --max-age", lines)
+        count = plural(stale, noun)
+        yield Notice(INCOMPLETE, f"Last verified longer ago than --max-age: {count}.", ())
+    for note in notes(database):
+        yield Notice(INCOMPLETE, note, ())

@@ -1,9 +1,9 @@
 import itertools
 
+import duckdb
 import pytest
 
 from fleetbench.api.importing import import_results
-from tests.aggregator.made_up import select
 
 
 class Importer:
@@ -18,8 +18,8 @@ class Importer:
         return import_results(paths, self.store, **options)
 
     def rows(self, columns, rest=""):
-        sql = f"SELECT {columns} FROM results {rest} ORDER BY ALL"
-        return [tuple(row.values()) for row in select(self.store, sql)]
+        sql = f"SELECT {columns} FROM '{self.store}/results/**/*.parquet' {rest} ORDER BY ALL"
+        return [tuple(row.values()) for row in duckdb.sql(sql).to_arrow_table().to_pylist()]
 
 
 @pytest.fixture

@@ -36,10 +36,10 @@ def test_time_stands_for_a_rate_and_what_is_unknown_is_null(load):
 @pytest.mark.parametrize("saved", SAVED, ids=range(len(SAVED)))
 def test_a_file_as_people_save_it_gives_the_same_rows(load, saved):
     load(CLEAN)
-    clean = load.rows("* EXCLUDE (labels)")
+    clean = load.rows("*")
     load.store = load.store.with_name("another")
     load(saved)
-    assert load.rows("* EXCLUDE (labels)") == clean
+    assert load.rows("*") == clean
 
 
 def test_a_copy_that_a_spreadsheet_rounded_adds_nothing(load):
@@ -67,7 +67,7 @@ def test_results_that_share_a_coarse_time_are_all_kept_once(load):
         0,
         1,
     ]
-    assert load.rows("tflops") == [(99.9,), (100,), (100.1,)]
+    assert load.rows("microsecond(measured_at), tflops") == [(0, 100), (1, 100.1), (2, 99.9)]
 
 
 def test_an_index_is_a_device_of_its_node(load):
@@ -139,7 +139,7 @@ def test_an_ambiguous_file_is_read_as_the_options_say(load):
     with pytest.raises(InputError, match=r"line 2, column 9 .* may be 1\.25 or 1250"):
         load(text, date_order="dmy")
     load(text, date_order="dmy", decimal="point")
-    assert load.rows("month(measured_at), tflops") == [(2, 1.6)]
+    assert load.rows("run_id, tflops") == [("20240201-csv-01", 1.6)]
 
 
 def test_one_run_cannot_have_two_results_for_a_key(load):
