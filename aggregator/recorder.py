@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fleetbench.aggregator import parquet, snapshot
-from fleetbench.aggregator.rows import to_table
+from fleetbench.aggregator.rows import plan_table, to_table
 from fleetbench.aggregator.store import RESULTS, RUNS, Store, cause
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.errors import RunError
@@ -25,7 +26,8 @@ from fleetbench.schemas.result import Outcome, Status
 # Executors report at least once a second, so no row waits more than two.
 _FLUSH_S = 1.0
 _MOST_WAITING = 20_000
-_PLAN = "000000-plan"
+_MANY_PARTS = 30
+_PLAN = "000000-plan.parquet"
 # A device's columns then repeat in runs, and a query for one node skips the other row groups.
 _ORDER = ("node", "device_id", "case_id", "impl")
 
@@ -55,9 +57,7 @@ class Recorder:
     def begin(self, plan: Plan, settings: Mapping[str, object]) -> None:
         self._store.create(_settings_name(self.run_id), parquet.seal_json(settings))
         self._claim()
-        pending = Outcome(Status.PENDING)
-        rows = (Result(target, case, pending) for target in plan for case in target.cases)
-        table = to_table(rows, self.run_id, self._tag)
+        table = plan_table(plan, Outcome(Status.PENDING), self.run_id, self._tag)
         self._write(_PLAN, table)
         self._planned = len(table)
 
@@ -92,14 +92,26 @@ class Recorder:
             self._write_part(to_table(self._waiting, self.run_id, self._tag))
             self._waiting = []
 
+    def suspend(self) -> None:
+        """For a run that stays unfinished. A report would otherwise merge its parts each time."""
+        self.flush()
+        if self._parts >= _MANY_PARTS:
+            with contextlib.suppress(RunError):  # the parts still hold it all
+                rows = self._read(self._store.list_parquet(self._folder), "gathered")
+                self._parts += 1
+                self._write(f"{self._parts:06}{snapshot.WHOLE}", rows)
+
     def publish(self) -> None:
         self.flush()
         names = self._store.list_parquet(self._folder)
-        data = parquet.encode(self._read(names, "published"))
-        self._store.create(f"{self._month}/{self.run_id}.parquet", data)
+        published = f"{self._month}/{self.run_id}.parquet"
+        self._store.create(published, parquet.encode(self._read(names, "published")))
         self.is_published = True
-        self._store.discard(*names)
+        # DuckDB reads a whole part where it lies, and a report may be at it now.
+        self._store.discard(*(name for name in names if not name.endswith(snapshot.WHOLE)))
         self.close()
+        pa.default_memory_pool().release_unused()  # the report needs it next
+        snapshot.pack(self._store, published)
 
     def close(self) -> None:
         """From now on, another process may resume the run."""
@@ -124,8 +136,10 @@ class Recorder:
         """The run's rows in order. Of those with one key, the last counts."""
         if not names:
             raise RunError(f"run {self.run_id} cannot be {purpose}: its files were deleted")
+        wholes = [place for place, name in enumerate(names) if name.endswith(snapshot.WHOLE)]
+        names = names[max(wholes, default=0) :]
         self._store.prefetch(names)
-        plan = [name for name in names if PurePosixPath(name).stem == _PLAN]
+        plan = [name for name in names if PurePosixPath(name).name == _PLAN]
         tables = [self._decode(name, purpose) for name in names if name not in plan]
         order = _last_in_order(tables)
         if len(order) != self._planned:  # or else the plan has no row to add
@@ -145,10 +159,10 @@ class Recorder:
 
     def _write_part(self, rows: pa.Table) -> None:
         self._parts += 1
-        self._write(f"{self._parts:06}-part", rows)
+        self._write(f"{self._parts:06}-part.parquet", rows)
 
-    def _write(self, stem: str, rows: pa.Table) -> None:
-        self._store.create(f"{self._folder}/{stem}.parquet", parquet.encode(rows))
+    def _write(self, name: str, rows: pa.Table) -> None:
+        self._store.create(f"{self._folder}/{name}", parquet.encode(rows))
 
 
 def read_settings(store: Store, run_id: str) -> dict[str, Any]:
@@ -167,9 +181,18 @@ def _settings_name(run_id: str) -> str:
     return f"{RUNS}/{run_id}/settings.json"
 
 
-def _last_in_order(tables: list[pa.Table]) -> pa.ChunkedArray:
+def _last_in_order(tables: list[pa.Table]) -> NDArray[np.intp]:
     """The places, sorted by the rows there, of the last row with each key."""
     keys = pa.concat_tables(table.select(_ORDER) for table in (SCHEMA.empty_table(), *tables))
-    keys = keys.append_column("place", pa.array(np.arange(len(keys))))
-    last = keys.group_by(_ORDER[1:], use_threads=False).aggregate([("place", "max")])
-    return keys.take(last["place_max"]).sort_by([(name, "ascending") for name in _ORDER])["place"]
+    node, *key = (_ranks(column) for column in keys.columns)
+    order = np.lexsort(key[::-1])  # it is stable
+    is_last = np.ones(len(order), bool)
+    is_last[:-1] = np.diff(np.stack(key)[:, order]).any(axis=0)
+    last = order[is_last]
+    return last[np.argsort(node[last], kind="stable")]
+
+
+def _ranks(names: pa.ChunkedArray) -> NDArray[np.int32]:
+    """Numbers that sort as the names do, and many times faster."""
+    ranks: NDArray[np.int32] = pc.index_in(names, names.unique().sort()).to_numpy()
+    return ranks

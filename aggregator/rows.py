@@ -16,20 +16,52 @@ from numpy.typing import NDArray
 
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.case import Case, Impl, Op
-from fleetbench.schemas.plan import Result, Target
+from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import FLAT, METHOD_VERSION, SCHEMA_VERSION, Outcome
 
 Item = TypeVar("Item")
 Places = NDArray[np.intp]
 Columns = dict[str, Sequence[Any]]
 
-_BATCH_ROWS = 20_000  # a value is far larger in Python than in Arrow
+_BATCH_ROWS, _BATCH_TARGETS = 10_000, 5_000  # a value is far larger in Python than in Arrow
 _OF_DEVICE = ("vendor", "arch", "pci_bus_id", "serial", "vbios", "driver_version")
 _OF_CASE = ("op", "dtype", "acc_dtype", "out_dtype", "pipe", "elements", "seed")
 _OF_GEMM = ("batch", "layout", "alpha", "beta")
 
 
 def to_table(results: Iterable[Result], run_id: str, tag: str | None) -> pa.Table:
+    remaining, batches = iter(results), []
+    while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
+        targets, cases, outcomes = (_distinct(items) for items in zip(*batch, strict=True))
+        batches.append(_flatten(targets, cases, outcomes, run_id, tag))
+    return pa.Table.from_batches(batches, SCHEMA)
+
+
+def plan_table(plan: Plan, outcome: Outcome, run_id: str, tag: str | None) -> pa.Table:
+    """A row with this outcome for each target and case."""
+    batches = []
+    for first in range(0, len(plan), _BATCH_TARGETS):
+        targets = plan[first : first + _BATCH_TARGETS]
+        if cases := [case for target in targets for case in target.cases]:
+            target_at = np.repeat(np.arange(len(targets)), [len(each.cases) for each in targets])
+            outcomes = [outcome], np.zeros_like(target_at)
+            batches.append(_flatten((targets, target_at), _distinct(cases), outcomes, run_id, tag))
+    return pa.Table.from_batches(batches, SCHEMA)
+
+
+def _flatten(
+    of_targets: tuple[Sequence[Target], Places],
+    of_cases: tuple[Sequence[Case], Places],
+    of_outcomes: tuple[Sequence[Outcome], Places],
+    run_id: str,
+    tag: str | None,
+) -> pa.RecordBatch:
+    """Each of the three is a list of items, and the place of each row's item in it."""
+    (targets, target_at), (cases, case_at), (outcomes, outcome_at) = (
+        of_targets,
+        of_cases,
+        of_outcomes,
+    )
     run: Columns = {
         "schema_version": [SCHEMA_VERSION],
         "method_version": [METHOD_VERSION],
@@ -37,18 +69,8 @@ def to_table(results: Iterable[Result], run_id: str, tag: str | None) -> pa.Tabl
         "tag": [tag],
         "source": ["fleetbench"],
     }
-    remaining, batches = iter(results), []
-    while batch := list(itertools.islice(remaining, _BATCH_ROWS)):
-        columns = _spread(run, np.zeros(len(batch), np.intp)) | _flatten(batch)
-        batches.append(pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA))
-    return pa.Table.from_batches(batches, SCHEMA)
-
-
-def _flatten(results: Sequence[Result]) -> dict[str, pa.Array]:
-    targets, target_at = _distinct([result.target for result in results])
-    cases, case_at = _distinct([result.case for result in results])
-    outcomes, outcome_at = _distinct([result.outcome for result in results])
     columns = {
+        **_spread(run, np.zeros_like(target_at)),
         **_spread(_devices(targets), target_at),
         **_spread(_cases(cases), case_at),
         **_spread(_outcomes(outcomes), outcome_at),
@@ -64,7 +86,7 @@ def _flatten(results: Sequence[Result]) -> dict[str, pa.Array]:
         pc.multiply(pc.coalesce(columns["tflops"], columns["gb_per_s"]), 100.0),
         pa.array(peaks[sku_at[target_at], case_at], pa.float64(), from_pandas=True),  # NaN is NULL
     )
-    return columns
+    return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
 
 
 def _distinct(items: Sequence[Item]) -> tuple[list[Item], Places]:

@@ -67,6 +67,8 @@ def read_expectation(path: Path) -> Expectation:
     nodes: dict[str, Expected] = {}
     for row in sheet:
         name = _text(sheet, row, columns["node"])
+        if re.fullmatch(r"(grand )?totals?:?|sum", name, re.IGNORECASE):
+            continue  # a spreadsheet's last line
         if not re.fullmatch(r"[^\s,*?\[\]]+", name):
             raise sheet.error(row.line, columns["node"], f"{name!r} is not the name of one node")
         expected = nodes.setdefault(name.casefold(), Expected(name))

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 
 from fleetbench.agent.executor import Executor
 from fleetbench.aggregator import report
-from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.recorder import Recorder
 from fleetbench.aggregator.render.text import abridge
 from fleetbench.api import fleet, resuming, settings
@@ -77,7 +76,8 @@ class Job:
         if idle.nothing_measured:
             outlets.failed(f"Nothing was measured: {idle.nothing_measured}.")
         else:
-            outlets.refresh(self._request)
+            with self._request.database() as database:
+                outlets.refresh(database)
         return idle
 
     def _start(self) -> report.Report | None:
@@ -91,8 +91,6 @@ class Job:
                 nothing = report.of_nothing(fleet.no_gpu(nodes))
                 if not chosen:
                     return nothing
-                passed = f"{plural(chosen, 'device')} passed within {request.given['stale']}"
-                self._progress.message(f"Nothing is overdue: {passed}.")
                 return dataclasses.replace(nothing, nothing_measured=None)
             self._recorder.begin(plan, settings.record(request, executor.description, nodes, plan))
             self._has_begun = True
@@ -101,6 +99,8 @@ class Job:
         del nodes, plan
         if is_whole:
             self._recorder.publish()
+        else:
+            self._recorder.suspend()
         return None
 
     def _resume(self, run: resuming.CutOff) -> report.Report | None:
@@ -118,6 +118,8 @@ class Job:
         self._has_begun = True
         if is_whole:
             self._recorder.publish()
+        else:
+            self._recorder.suspend()
         return None
 
     @contextlib.contextmanager
@@ -149,7 +151,7 @@ class Job:
 
     def _conclude(self, outlets: Outlets, if_unfinished: str) -> report.Report:
         request, run_id, cut = self._request, self._recorder.run_id, None
-        with Database(request.store) as database:
+        with request.database() as database:
             result = report.coverage(database, run_id, request.max_age_s)
             if not self._recorder.is_published:
                 waiting = [f for f in result.findings if f.status == Status.PENDING]
@@ -159,7 +161,7 @@ class Job:
                 cut = f"{if_unfinished} {rest}"
                 self._progress.message(cut)
             outlets.tell(request, result, database, cut)
-        outlets.refresh(request)
+            outlets.refresh(database)
         return result
 
     @property

@@ -21,12 +21,14 @@ from fleetbench.aggregator.store import Store
 from fleetbench.schemas.result import Status
 
 NOTICES = "notices"
+# Slower than its past and slower than its peers are one trouble.
+_KINDS = {"history": "slow", "peer": "slow", "fleet": "slow across the fleet"}
 _MOST_REASONS, _MOST_NAMES = 8, 4
 
 
 class Key(NamedTuple):
     subject: str
-    """A device's id, a SKU for the kind `fleet`, or a damaged file."""
+    """A device's id, a SKU whose devices slowed together, or a damaged file."""
     kind: str
 
 
@@ -120,7 +122,7 @@ def _troubles(report: Report) -> Iterator[Trouble]:
             yield Trouble(device.device_id, kind, device.node, list(cases), finding.reason)
     for row in report.regressions:
         subject, cases = row["device_id"] or row["sku"], [f"{row['case_id']} {row['impl']}"]
-        kind = row["kind"] if row["kind"] == "corruption" else f"slow ({row['kind']})"
+        kind = _KINDS.get(row["kind"], row["kind"])
         yield Trouble(subject, kind, row["node"], cases, row["cause"], row["change_pct"])
     for damage in report.damaged:
         yield Trouble(damage.path, "damaged", None, [], damage.cause)

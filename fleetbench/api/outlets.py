@@ -5,14 +5,16 @@ The results are stored before any of these is tried, and none can fail the run.
 
 import contextlib
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleetbench.agent.executor import seconds_until
 from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.render.html.page import page
+from fleetbench.aggregator.render.prometheus import REPORTS, metrics
 from fleetbench.aggregator.report import Report
-from fleetbench.api import news, webhook
+from fleetbench.api import news, pages, webhook
 from fleetbench.api.progress import Progress
 from fleetbench.api.request import Keywords, Request
 from fleetbench.schemas.errors import InputError, describe
@@ -33,8 +35,6 @@ class Outlets:
         paths = (keywords.get("html"), keywords.get("prometheus"))
         for path in paths:
             if path is not None:
-                from fleetbench.api import pages  # TEMP
-
                 pages.check_target(path)
         self.html, self.prometheus = (None if p is None else Path(p).expanduser() for p in paths)
         if self.html and self.prometheus and self.html.resolve() == self.prometheus.resolve():
@@ -58,19 +58,16 @@ class Outlets:
         with self._warning():
             self._post("the run failed", [why])
 
-    def refresh(self, request: Request) -> None:
-        if not (self.html or self.prometheus):  # TEMP
-            return  # TEMP
-        from fleetbench.api import pages  # TEMP
+    def refresh(self, database: Database) -> None:
+        self._write(self.prometheus, lambda: metrics(database, REPORTS))
+        self._write(self.html, lambda: page(database).text)
 
-        for path, render in ((self.prometheus, pages.prometheus), (self.html, pages.html_report)):
-            if path and not seconds_until(self.ends_at):
-                self.progress.warning(f"the deadline has passed; {path} was not refreshed")
-            elif path:
-                with self._warning(f"; {path} was not refreshed"):
-                    pages.write_whole(
-                        path, render(request.store.location, max_age=request.max_age_s)
-                    )
+    def _write(self, path: Path | None, render: Callable[[], str]) -> None:
+        if path and not seconds_until(self.ends_at):
+            self.progress.warning(f"the deadline has passed; {path} was not refreshed")
+        elif path:
+            with self._warning(f"; {path} was not refreshed"):
+                pages.write_whole(path, render())
 
     def _post(self, subject: str, lines: list[str]) -> None:
         if self.hook:

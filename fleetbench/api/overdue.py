@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from fleetbench.aggregator.database import Database
 from fleetbench.schemas.plan import Plan, Target
 
-# When the least recent of the cases last passed. A device that lacks any of them has no row.
+# When the least recent of the cases last passed. A device has no row if any of them has never
+# passed, or has failed since: a card that was mended must not wait a week to show it.
 _COVERED = """
     WITH passes AS (
-        SELECT device_id, max(measured_at) AS passed_at FROM results
-        WHERE status IN ('ok', 'unsupported') AND source = 'fleetbench'
+        SELECT device_id, max(measured_at) AS passed_at FROM counted
+        WHERE status NOT IN ('busy', 'pending') AND source = 'fleetbench'
             AND case_id || ' ' || impl IN (SELECT unnest($series))
         GROUP BY device_id, case_id, impl
+        HAVING passed_at = max(measured_at) FILTER (status IN ('ok', 'unsupported'))
     )
     SELECT device_id, epoch(min(passed_at)) AS covered_at FROM passes
     GROUP BY device_id HAVING count(*) = len($series)"""

@@ -9,6 +9,7 @@ from typing import TypedDict
 from fleetbench.agent.executor import Options
 from fleetbench.agent.measure.problems import check_range
 from fleetbench.agent.selection import Selection
+from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults, fleet
 from fleetbench.api.expectation import Expectation, read_expectation
@@ -62,6 +63,7 @@ class Keywords(Work, total=False):
     timeout: Duration | None
     deadline: Duration | None
     max_age: Duration | None
+    peer_by: Names
     tag: str | None
     store: Location | None
     html: Location | None
@@ -94,6 +96,10 @@ class Request:
     """The arguments as they came, for the run's record. The webhook is not among them."""
     stale_s: float | None = None
     expectation: Expectation = field(default_factory=dict, hash=False)
+    peer_by: tuple[str, ...] = ()
+
+    def database(self) -> Database:
+        return Database(self.store, self.max_age_s, self.peer_by)
 
 
 def check_names(keywords: Mapping[str, object], known: type) -> None:
@@ -121,6 +127,7 @@ def check(suite: Location | None, keywords: ClusterKeywords, started_at: float) 
         given={"suite": suite, **given},
         stale_s=parse_duration(given["stale"], "stale") if "stale" in given else None,
         expectation={} if expect is None else read_expectation(Path(expect).expanduser()),
+        peer_by=fleet.as_names(keywords.get("peer_by")),
     )
 
 

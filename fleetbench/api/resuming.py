@@ -25,7 +25,7 @@ GONE = "the device was not there when the run was resumed"
 # These say how to go about the work, and do not change what it is.
 _MAY_CHANGE = (
     *("resume", "store", "address", "wheels", "max_nodes", "wait", "timeout", "deadline"),
-    *("max_age", "html", "prometheus", "webhook"),
+    *("max_age", "peer_by", "html", "prometheus", "webhook"),
 )
 
 
@@ -72,6 +72,7 @@ def find(suite: Location | None, keywords: ClusterKeywords, started_at: float) -
         tag=run["tag"],
         store=store,
         given=arguments,
+        peer_by=fleet.as_names(arguments.get("peer_by")),
     )
     names = frozenset((*(row["node"] for row in nodes), *stored.get("nodes", ())))
     return CutOff(run_id, request, stored, names)

@@ -79,6 +79,14 @@ WheelsOption = Annotated[
         "Send these to the nodes; see `fleetbench wheels`. Default: FLEETBENCH_WHEELS.",
     ),
 ]
+PeerByOption = Annotated[
+    Texts,
+    option(
+        "--peer-by",
+        "KEY",
+        "Split peers by this label, or by power_limit. Repeatable. Default: FLEETBENCH_PEER_BY.",
+    ),
+]
 ResumeOption = Annotated[
     Text, option("--resume", "RUN", "Finish a run that was cut off: its id, its tag, or `latest`.")
 ]
@@ -158,6 +166,7 @@ def _measuring(
         option("--deadline", "TIME", "End a run within this time, and leave the rest pending."),
     ] = None,
     max_age: Annotated[Text, _MAX_AGE] = None,
+    peer_by: PeerByOption = None,
     tag: Annotated[Text, option("--tag", "TEXT", "A name for the run.")] = None,
     store: StoreOption = None,
     html: Annotated[Text, option("--html", "FILE", "Refresh this page after the run.")] = None,

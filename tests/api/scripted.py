@@ -37,7 +37,7 @@ class Cluster(Executor):
         ]
 
     def inventory(self, backend=None):
-        return self.nodes
+        return [Node(each.name, ()) for each in self.nodes] if backend == "cpu" else self.nodes
 
     def execute(self, plan, options):
         self.options, self.measured = options, []

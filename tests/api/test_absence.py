@@ -7,6 +7,7 @@ from fleetbench.agent.inventory import placeholders
 from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.result import Status
 from tests import standin
+from tests.aggregator.made_up import ok
 from tests.api.scripted import Listener, column, node, troubles
 
 
@@ -24,6 +25,7 @@ def foreseen(cluster, **keywords):
     return sorted((d["status"], d["device_id"]) for d in devices if d["status"] != "pending")
 
 
+@pytest.mark.slow
 def test_a_missing_node_or_gpu_or_the_wrong_sku_is_lost_until_it_is_mended(cluster, expect):
     file = expect("n1,A100,2,r1", "N2,L4,1,r2", "n3,A100,1,r3", "n4,,1,")
     cluster.has(n1="A100", n2="L40S", n4="L4", n5="L4")
@@ -43,6 +45,7 @@ def test_a_missing_node_or_gpu_or_the_wrong_sku_is_lost_until_it_is_mended(clust
 
 
 def test_a_vanished_gpu_is_lost_under_its_own_id_until_it_is_back(cluster):
+    cluster.outcomes = {(f"GPU-n1-{index}", "fp64"): ok(0.1) for index in (0, 1)}
     cluster.has(n1="A100,L4")
     cluster.submit(dtype=["bf16", "fp64"])
     cluster.has(n1="A100")
@@ -54,6 +57,7 @@ def test_a_vanished_gpu_is_lost_under_its_own_id_until_it_is_back(cluster):
     assert fleetbench.coverage().ok  # so the lost rows were of the very cases that an L4 is given
 
 
+@pytest.mark.slow
 def test_retiring_a_vanished_gpu_ends_the_finding(cluster):
     cluster.has(n1="A100,A100")
     cluster.submit()
@@ -63,6 +67,7 @@ def test_retiring_a_vanished_gpu_ends_the_finding(cluster):
     assert cluster.submit().ok
 
 
+@pytest.mark.slow
 def test_a_gpu_that_ray_the_store_and_the_file_all_miss_is_counted_once(cluster, expect):
     cluster.has(n1="A100,A100")
     cluster.submit()
@@ -77,6 +82,7 @@ def test_a_gpu_that_ray_the_store_and_the_file_all_miss_is_counted_once(cluster,
     ]
 
 
+@pytest.mark.slow
 def test_a_card_that_moved_is_not_lost_even_if_its_new_node_is_not_chosen(cluster):
     cluster.has(n1="A100,A100", n2="A100")
     cluster.submit()
@@ -85,6 +91,7 @@ def test_a_card_that_moved_is_not_lost_even_if_its_new_node_is_not_chosen(cluste
     assert foreseen(cluster) == foreseen(cluster, node="n1") == []
 
 
+@pytest.mark.slow
 def test_a_missing_node_is_lost_only_to_its_own_cluster(cluster, expect):
     cluster.has(b1="L4", b2="L4")
     cluster.submit()
@@ -101,6 +108,7 @@ def test_a_missing_node_is_lost_only_to_its_own_cluster(cluster, expect):
     assert foreseen(cluster) == []
 
 
+@pytest.mark.slow
 def test_gpus_that_the_user_masks_are_not_lost(cluster, monkeypatch):
     cluster.is_joined = False
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
@@ -112,6 +120,7 @@ def test_gpus_that_the_user_masks_are_not_lost(cluster, monkeypatch):
     assert foreseen(cluster) == [("lost", "GPU-n1-1")]
 
 
+@pytest.mark.slow
 def test_an_imported_device_is_never_lost(cluster, tmp_path):
     old = tmp_path / "old.csv"
     old.write_text(

@@ -23,9 +23,8 @@ def read(tmp_path_factory):
 
 
 def test_a_sheet_as_a_spreadsheet_saves_it(read):
-    text = (
-        "Our fleet\r\n\r\nHost;GPU count;SKU;Rack;Labels\r\nN1;8,0;A100;r7;a=1, b = x y\r\n;;;;\r\n"
-    )
+    text = "Our fleet\r\n\r\nHost;GPU count;SKU;Rack;Labels\r\n"
+    text += "N1;8,0;A100;r7;a=1, b = x y\r\n;;;;\r\nTotal;8"
     labels = {"rack": "r7", "a": "1", "b": "x y"}
     assert read(text, "utf-16") == {"n1": Expected("N1", [Cards(8, "A100")], labels)}
 

@@ -31,6 +31,7 @@ def night(cluster, hook, monkeypatch):
     return call
 
 
+@pytest.mark.slow
 def test_it_posts_what_is_new_and_what_recovered_and_else_stays_quiet(night):
     broken = {"GPU-n1-1": outcome("error", "Xid 79")}
     assert night() == []
@@ -41,6 +42,7 @@ def test_it_posts_what_is_new_and_what_recovered_and_else_stays_quiet(night):
     assert night() == []
 
 
+@pytest.mark.slow
 def test_a_slow_gpu_is_told_once_with_its_change(night, cluster):
     cluster.has(n1="A100," * 8)
     slow = {"GPU-n1-3": ok(70.0)}
@@ -49,11 +51,13 @@ def test_a_slow_gpu_is_told_once_with_its_change(night, cluster):
     assert night()[::2] == ["Recovered:", "n1 GPU-n1-3"]
 
 
+@pytest.mark.slow
 def test_a_wrong_result_is_told_once_and_a_good_night_does_not_clear_it(night):
     assert night({"GPU-n1-0": outcome("wrong", "a bit")})[1] == f"{BULLET} corruption: a bit"
     assert night() == []
 
 
+@pytest.mark.slow
 def test_an_expected_node_recovers_under_its_real_ids(night, cluster, tmp_path):
     (file := tmp_path / "fleet.csv").write_text("node,gpus\nn1,2\nn2,1")
     assert night(expect=file)[-1] == "n2 index:0"
@@ -61,6 +65,7 @@ def test_an_expected_node_recovers_under_its_real_ids(night, cluster, tmp_path):
     assert night(expect=file) == ["Recovered:", f"{BULLET} was lost", "n2 index:0"]
 
 
+@pytest.mark.slow
 def test_a_failed_post_loses_neither_rows_nor_news_nor_the_secret(night, hook):
     broken, heard = {"GPU-n1-1": outcome("timeout", "hung")}, Listener()
     hook.replies[:] = [500, 503, 500]
@@ -136,6 +141,7 @@ def test_a_bad_url_is_refused_and_not_repeated(start):
     assert SECRET not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.slow
 def test_pages_are_refreshed_and_one_that_fails_costs_nothing_else(cluster, tmp_path):
     (folder := tmp_path / "metrics").mkdir()
     pages = {"html": tmp_path / "page.html", "prometheus": folder / "gpus.prom"}

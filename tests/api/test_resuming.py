@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fleetbench
+from fleetbench.aggregator import recorder
 from fleetbench.aggregator.store import Store
 from fleetbench.api import settings
 from tests.aggregator.made_up import files, gpu, outcome, record
@@ -48,6 +49,7 @@ def test_only_pending_cases_run_again_and_no_fault_or_file_is_replaced(cluster, 
         cluster.submit(resume=run_id)
 
 
+@pytest.mark.slow
 def test_the_stored_settings_hold_though_their_files_are_gone(cluster, tmp_path):
     skus, expect = tmp_path / "skus.csv", tmp_path / "expect.csv"
     skus.write_text("sku,driver_name,bf16,fp16\nMine,NVIDIA A100-SXM4-80GB,200,200\n")
@@ -70,6 +72,7 @@ def test_cases_come_back_from_json_as_they_were(suite):
     assert [repr(case) for case in settings.cases(stored)] == [repr(case) for case in cases]
 
 
+@pytest.mark.slow
 def test_a_device_that_has_gone_since_is_lost_and_a_new_one_is_left_alone(cluster):
     run_id = cut_off(cluster)
     cluster.has(n1="A100,,A100")
@@ -77,6 +80,7 @@ def test_a_device_that_has_gone_since_is_lost_and_a_new_one_is_left_alone(cluste
     assert cluster.measured == [("GPU-n1-0", "fp16")]
 
 
+@pytest.mark.slow
 def test_another_cluster_or_other_work_is_refused_and_the_run_stays_as_it_was(cluster, store):
     run_id = cut_off(cluster)
     before = files(store)
@@ -100,6 +104,7 @@ def test_a_run_that_is_under_way_is_refused(cluster):
     assert meddler.has_tried
 
 
+@pytest.mark.slow
 def test_a_damaged_part_is_not_measured_over(cluster, store):
     run_id = cut_off(cluster)
     min(store.glob("runs/*/*-part.parquet")).write_bytes(b"PAR1")
@@ -107,6 +112,7 @@ def test_a_damaged_part_is_not_measured_over(cluster, store):
         cluster.submit(resume=run_id)
 
 
+@pytest.mark.slow
 def test_settings_with_no_seal_and_no_newer_key_still_serve(cluster, store):
     run_id = cut_off(cluster)
     path = store / "runs" / run_id / "settings.json"
@@ -117,6 +123,7 @@ def test_settings_with_no_seal_and_no_newer_key_still_serve(cluster, store):
     assert cluster.submit(resume=run_id).ok
 
 
+@pytest.mark.slow
 def test_ctrl_c_gives_a_report_and_a_run_to_resume(cluster):
     cluster.death = KeyboardInterrupt()
     with pytest.raises(fleetbench.Interrupted) as caught:
@@ -126,6 +133,7 @@ def test_ctrl_c_gives_a_report_and_a_run_to_resume(cluster):
 
 
 @pytest.mark.parametrize(("full_at", "left"), [("-part", 4), ("results/", 0)])
+@pytest.mark.slow
 def test_a_full_disk_is_one_line_and_leaves_a_run_to_resume(cluster, monkeypatch, full_at, left):
     create = Store.create
 
@@ -145,6 +153,16 @@ def test_a_full_disk_is_one_line_and_leaves_a_run_to_resume(cluster, monkeypatch
     cluster.measured = []
     assert cluster.submit(resume="latest").ok
     assert (len(cluster.measured), column("SELECT finished FROM runs")) == (left, [True])
+
+
+@pytest.mark.slow
+def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(cluster, store, monkeypatch):
+    monkeypatch.setattr(recorder, "_MANY_PARTS", 1)
+    cluster.outcomes = {("GPU-n1-0", "bf16"): outcome("error")}
+    run_id = cut_off(cluster)
+    assert max(store.glob("runs/*/*.parquet")).name.endswith("-whole.parquet")
+    assert troubles(cluster.submit(resume=run_id)) == [("error", "GPU-n1-0")]
+    assert column("SELECT status FROM results") == ["error", "ok", "ok", "ok"]
 
 
 def test_a_published_file_is_sorted_by_node_and_device(store):

@@ -15,6 +15,7 @@ class Clock:
         self.now += timedelta(seconds=seconds)
 
 
+@pytest.mark.slow
 def test_it_carries_on_after_a_failure_and_skips_the_times_that_a_run_outlasts(
     cluster, monkeypatch
 ):
