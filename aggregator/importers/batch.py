@@ -21,6 +21,8 @@ from fleetbench.schemas.text import plural
 # For all the files of one import, which is held in memory so that it is stored whole or not at all.
 MAX_BYTES = 512 * 2**20
 MAX_ROWS = 2_000_000
+# Thousands of times any GPU, so a larger figure is in another unit, or is no rate.
+MAX_RATE = 1e8
 # Boost clocks take a card a little past its quoted peak, but never this far.
 _IMPOSSIBLE_PCT_OF_PEAK = 130
 _CHUNK_ROWS = 30_720

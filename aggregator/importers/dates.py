@@ -93,6 +93,8 @@ def _read_spelt(text: str, order: DateOrder) -> datetime | None:
         year, month, day = match.groups()
     elif match := _YEAR_LAST.fullmatch(date):
         day, month, year = match.groups()
+        if re.fullmatch(r"\d\d-\d\d-\d\d", date):  # the year may be first or last
+            return None
         # Those who write dates with points put the day first.
         if day.isalpha() or (month.isdigit() and order is DateOrder.MDY and "." not in date):
             day, month = month, day
@@ -111,7 +113,11 @@ def _month(text: str) -> int:
 
 def _since_midnight(clock: re.Match[str]) -> timedelta:
     hour, minute, second = (int(clock[name] or 0) for name in ("hour", "minute", "second"))
-    if hour > (12 if clock["half"] else 23) or minute > 59 or second > 59:
+    if (
+        hour > (12 if clock["half"] else 23)
+        or max(minute, second) > 59
+        or int(clock["hours"] or 0) > 14
+    ):
         raise ValueError("no such time")
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)

@@ -46,6 +46,7 @@ def read(text: str, source: str, settings: Settings) -> Batch:
         columns[name] = pc.coalesce(columns[name], pa.scalar(value, _TYPES[name]))
     for name in ("source", "impl"):
         columns[name] = pc.utf8_lower(columns[name])
+    _split_types(columns)
     for name, choices in {**_CHOICES, "status": Status}.items():
         columns[name] = cells.each_value(name, columns[name], _chooser(choices, name), pa.string())
     newer = pc.greater(columns["schema_version"], SCHEMA_VERSION)
@@ -78,6 +79,13 @@ def _check_header(sheet: Sheet, settings: Settings) -> None:
             raise sheet.error(sheet.header_line, None, f"there is no column {names[0]}{cure}")
 
 
+def _split_types(columns: Columns) -> None:
+    """`dtype` may name the output type too, as `--dtype` does: fp16:fp32."""
+    output = pc.struct_field(pc.extract_regex(columns["dtype"], ":(?P<output>.+)"), "output")
+    columns["out_dtype"] = pc.coalesce(columns["out_dtype"], output)
+    columns["dtype"] = pc.replace_substring_regex(columns["dtype"], ":.+", "")
+
+
 def _chooser(choices: Any, name: str) -> Any:
     return lambda text: parse_choice(choices, text, name)
 
@@ -96,10 +104,15 @@ def _device_ids(cells: Cells, columns: Columns) -> pa.Array:
 def _add_cases(cells: Cells, columns: Columns, settings: Settings) -> pa.Array:
     """Fills in what follows from each row's SKU and case. Returns each row's peak rate."""
     first_rows, kind_of_row = _kinds(columns, ("sku", *_CASE))
-    kinds, peaks = [], []
+    kinds: list[dict[str, Any]] = []
+    peaks: list[float | None] = []
     for row in first_rows:
         given = {name: columns[name][row].as_py() for name in ("sku", *_CASE)}
         sku = settings.catalogue.identify(given["sku"] or "")
+        if given["case_id"] and not given["dtype"] and not given["sku"]:
+            kinds.append({})  # a failure before the device or the work was known
+            peaks.append(None)
+            continue
         try:
             case = _case({"shape": settings.shape} | given, sku)
         except _MissingError as error:
@@ -186,7 +199,12 @@ def _add_rates(cells: Cells, columns: Columns, peaks: pa.Array) -> None:
         "no rate; give one, or a status such as error",
     )
     cells.refuse(pc.and_(no_rate, is_adam), "gb_per_s", message)
-    cells.refuse(no_rate, "time_ms" if cells.has("time_ms") else "tflops", message)
+    origin = "time_ms" if cells.has("time_ms") else "tflops"
+    cells.refuse(no_rate, origin, message)
+    is_absurd = pc.and_(is_ok, pc.greater(rate, batch.MAX_RATE))
+    cells.refuse(
+        is_absurd, origin, "no device is that fast; tflops counts 10^12 operations a second"
+    )
     cells.refuse(pc.and_(is_ok, columns["sku"].is_null()), "sku", "no SKU; give one, or --sku")
     of_peak = pc.divide(pc.multiply(rate, 100), peaks)
     columns["pct_of_peak"] = pc.coalesce(columns["pct_of_peak"], of_peak)

@@ -33,7 +33,7 @@ _RETURN_CODES = {
 _OK, _NO_RATE, _NO_FIGURE, _NO_GPU, _NO_NODE, _BAD_CODE = 0, -1, -2, -3, -4, -5
 _OUTCOMES = {
     _OK: (Status.OK, None),
-    _NO_RATE: (Status.ERROR, "SuperBench's figure is not a rate above 0"),
+    _NO_RATE: (Status.ERROR, "SuperBench's figure is not a possible rate"),
     _NO_FIGURE: (Status.LOST, "SuperBench has no figure for this case, as it has for other GPUs"),
     _NO_GPU: (Status.LOST, "SuperBench has no result for this GPU, as it has on most nodes"),
     _NO_NODE: (Status.LOST, "SuperBench lists this node with no GEMM result"),
@@ -150,12 +150,18 @@ def _fill_grid(
         raise InputError(f"{source}, line {line}: two keys name the same GPU and case")
     rates = np.full(size, np.nan)
     rates[cells] = (summary.values / per_tflops)[is_rate]
-    outcomes[cells] = np.where(np.isfinite(rates[cells]) & (rates[cells] > 0), _OK, _NO_RATE)
+    outcomes[cells] = np.where((rates[cells] > 0) & (rates[cells] <= batch.MAX_RATE), _OK, _NO_RATE)
 
     codes = np.zeros((size[0], len(passes)), np.int64)
     given = summary.values[~is_rate]
     is_sound = (given >= 0) & (given < 2**31) & (given == np.floor(given))
     codes[device[~is_rate], pass_[~is_rate]] = np.where(is_sound, given, _BAD_CODE)
+    is_shared = np.array([m.gpu is None for m in summary.metrics])[summary.metric_of] & ~is_rate
+    shared = np.zeros((len(gpus), len(passes)), np.int64)  # a code with no GPU is the whole node's
+    shared[summary.node_of[is_shared], pass_[is_shared]] = codes[
+        device[is_shared], pass_[is_shared]
+    ]
+    codes = np.where(codes != 0, codes, shared[node_of_device])
     outcomes = np.where(codes[:, pass_of_column] != 0, codes[:, pass_of_column], outcomes)
     rates[outcomes != _OK] = np.nan
 

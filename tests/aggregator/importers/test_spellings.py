@@ -31,6 +31,8 @@ def test_every_spelling_is_the_same_time(text):
         ("2024-02-30", "not a date"),
         ("2024-06-30 25:00", "not a date"),
         ("2024-06-30 14:05 CST", "not a date"),
+        ("24-06-13", "not a date"),
+        ("2024/06/30 14:05 +99", "not a date"),
         ("14:05", "not a date"),
         ("1970-01-01", "before the year 2000"),
         ("2999-01-01", "in the future"),

@@ -93,6 +93,16 @@ def test_a_case_id_may_stand_for_the_columns_of_the_case(load):
     assert load.rows("dtype, pipe, batch, tflops") == [("fp16", "matrix", 4, 8)]
 
 
+def test_a_type_may_name_its_output(load):
+    load(HEADER + SECOND.replace("fp32", "FP16:fp32"))
+    assert load.rows("case_id, out_dtype") == [("gemm-fp16:fp32-10000x10000x10000", "fp32")]
+
+
+def test_a_failure_needs_no_sku_and_no_type(load):
+    load("device_id,sku,case_id,status\na,,cublaslt-gemm,error\n", measured_at="2024-06-30")
+    assert load.rows("sku, case_id, status") == [(None, "cublaslt-gemm", "error")]
+
+
 def test_a_row_that_is_not_ok_has_no_rate(load):
     load(HEADER.replace("\n", ",status\n") + FIRST.replace("\n", ",Wrong\n"))
     assert load.rows("status, tflops, pct_of_peak") == [("wrong", None, None)]
@@ -113,6 +123,7 @@ def test_doubts_are_said(load):
     [
         (",500", ",fast", r"line 3, column 9 \(time_ms\): 'fast' is not a number"),
         (",500", ",0", r"line 3, column 9 \(time_ms\): '0' is not above 0"),
+        (",500", ",1e-9", "line 3, column 9 .* no device is that fast"),
         (",500", ",", r"line 3, column 9 \(time_ms\): no rate"),
         (",500", ',"5,5"', "line 3, column 9 .* not a number with a decimal point"),
         (",10000,500", ",500", "line 3, column 9 .* the row ends early"),

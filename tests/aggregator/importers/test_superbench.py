@@ -54,6 +54,11 @@ def test_a_benchmark_that_failed_everywhere_still_has_rows(load):
     assert load.rows("impl, status") == [("cublaslt", "error"), ("cutlass", "timeout")]
 
 
+def test_a_return_code_with_no_gpu_is_the_whole_nodes(load):
+    load(lines(a=flops(1, 1) | {"gemm-flops/return_code": 124}), **OPTIONS)
+    assert load.rows("status") == [("timeout",)] * 2
+
+
 def test_a_figure_that_is_no_rate_is_an_error(load):
     load(lines(a=flops(0, -1, None, float("nan"), float("inf"))), **OPTIONS)
     assert load.rows("status, tflops") == [("error", None)] * 5
