@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from fleetbench.agent.wheels import pycuda
 from fleetbench.agent.wheels.pycuda import pip, run
 from fleetbench.kernels import cache
-from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.schemas.errors import InputError, RunError, unknown
 
 EXTRAS = ("cuda13", "cuda12", "rocm", "sycl", "cpu")
 # Of fleetbench's own dependencies, those that measuring imports.
@@ -61,8 +61,14 @@ def requirements(extras: Sequence[str]) -> dict[str, str]:
         raise InputError(
             "cuda12 and cuda13 cannot share a folder; cuda12 runs on newer drivers too"
         )
+    installed = metadata.distribution("fleetbench")
+    # An editable install keeps the requirements of the day on which it was made.
+    if lacking := set(extras) - {"cpu", *installed.metadata.get_all("Provides-Extra", ())}:
+        raise RunError(
+            f"this install does not know the extra {min(lacking)}; run pip install again"
+        )
     wanted: dict[str, str] = {}
-    for requirement in map(Requirement, metadata.requires("fleetbench") or ()):
+    for requirement in map(Requirement, installed.requires or ()):
         name, marker = canonicalize_name(requirement.name), requirement.marker
         if any(marker.evaluate({"extra": e}) for e in extras) if marker else name in _ON_NODES:
             requirement.marker = None
