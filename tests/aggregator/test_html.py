@@ -75,6 +75,7 @@ def listed(page):
     return page.locator("#act tbody td:first-child b").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_it_opens_on_the_verdict_and_the_devices_to_act_on(visit, fleet):
     page = visit(fleet)
     assert page.inner_text("h1") == "3 GPUs need attention"

@@ -7,13 +7,24 @@ WITH wanted AS (
         -- NULL for a device that failed or is gone, and so named no kernel.
         unnest($alike::UBIGINT[]) AS judged_alike
 ),
+-- Names are matched by their hash, and all else is computed only for the rows that match.
+matching AS MATERIALIZED (
+    SELECT
+        device_id, run_id, measured_at, status, coalesce(tflops, gb_per_s) AS rate, clock_mhz,
+        temperature_c, sku, case_id, impl, kernel_id, source, method_version,
+        judged_alike
+    FROM results
+    JOIN (SELECT hash(device_id, case_id, impl) AS key, judged_alike FROM wanted)
+        ON key = hash(device_id, case_id, impl)
+),
 found AS (
     SELECT
         device_id, measured_at, rate, clock_mhz, temperature_c,
         count(*) OVER (PARTITION BY device_id) AS results,
         row_number() OVER (PARTITION BY device_id ORDER BY measured_at DESC, run_id DESC) - 1 AS age
-    FROM counted JOIN wanted USING (device_id, case_id, impl)
-    WHERE status IN ('ok', 'wrong') AND coalesce(alike = judged_alike, true)
+    FROM matching
+    WHERE status IN ('ok', 'wrong') AND run_id NOT IN (FROM retired_runs)
+        AND coalesce(judged_alike = like_key(sku, case_id, impl, kernel_id, source, method_version), true)
 )
 SELECT
     device_id, results,
