@@ -49,14 +49,14 @@ def compare(database: Database, before: str, after: str, *, all_pairs: bool) -> 
                        {node: node, case_id: case_id, impl: impl, after_status: after_status,
                            reason: reason, change_pct: change_pct},
                        coalesce(change_pct, 0)
-                   ) AS worst
+                   ) AS pair
                FROM compared WHERE verdict <> 'same' GROUP BY verdict, device_id
            )
-           SELECT verdict, device_id, cases, worst.*,
+           SELECT *,
                verdict IN ('slower', 'failed')
-                   OR verdict = 'gone' AND coalesce(worst.node IN (FROM answered), false)
+                   OR verdict = 'gone' AND coalesce(node IN (FROM answered), false)
                    AS is_regression
-           FROM (SELECT verdict, device_id, cases, worst FROM worst)
+           FROM (SELECT verdict, device_id, cases, unnest(pair) FROM worst)
            ORDER BY is_regression DESC, verdict, change_pct, node, device_id"""
     )
     order = "FROM compared ORDER BY node, device_id, case_id, impl"

@@ -1,9 +1,10 @@
 """DuckDB over one snapshot of the store, with the views."""
 
+import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,12 +80,14 @@ class Database:
 
     def arrow(self, sql: str, /, **parameters: object) -> pa.Table:
         self._define(catalog.needed_by(sql))
-        return self._connection.sql(sql, params=parameters or None).to_arrow_table()
+        with _running():
+            return self._connection.sql(sql, params=parameters or None).to_arrow_table()
 
     def keep(self, name: str, sql: str, /, **parameters: object) -> None:
         """Stores the rows of our own SQL as a table, for later queries."""
         self._define(catalog.needed_by(sql))
-        self._connection.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", parameters or None)
+        with _running():
+            self._connection.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", parameters or None)
 
     def select(self, sql: str) -> Rows:
         """For a user's SQL, which must be one SELECT."""
@@ -123,7 +126,8 @@ class Database:
     def _define(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._defined:
-                self._connection.execute(catalog.statement(name))
+                with _running():
+                    self._connection.execute(catalog.statement(name))
                 self._defined.add(name)
 
     def _rows(self, table: pa.Table) -> Rows:
@@ -133,6 +137,17 @@ class Database:
         rows = Rows(dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
         rows.columns, rows.damaged = names, self.damaged
         return rows
+
+
+@contextlib.contextmanager
+def _running() -> Iterator[None]:
+    """DuckDB turns Ctrl-C into an ordinary error, which a caller might carry on after."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _names(given: Iterable[str]) -> list[str]:

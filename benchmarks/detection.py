@@ -89,7 +89,9 @@ def prolong(gpus: dict[str, np.ndarray], factors: np.ndarray, what: str) -> None
 def real(path: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         fleetbench.import_results(path, store=folder)
-        rows = fleetbench.query("SELECT device_id, tflops FROM results ORDER BY measured_at", folder)
+        rows = fleetbench.query(
+            "SELECT device_id, tflops FROM results ORDER BY measured_at", folder
+        )
         peers = [row for row in fleetbench.regressions(folder).rows if row["kind"] == "peer"]
     gpus = defaultdict(list)
     for row in rows:

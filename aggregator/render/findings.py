@@ -46,10 +46,11 @@ def findings(report: Report) -> Iterator[Line]:
 
 def _further_regressions(report: Report) -> list[Row]:
     """All but those that only repeat a `wrong` from above."""
+    wrong = {d.device_id for f in report.findings if f.status == Status.WRONG for d in f.devices}
     return [
         row
         for row in report.regressions
-        if not (row["run_id"] == report.run_id and row["cause"].startswith("wrong result"))
+        if not (row["device_id"] in wrong and row["cause"].startswith("wrong result"))
     ]
 
 

@@ -27,6 +27,21 @@ CREATE MACRO run_mark(moment) AS moment & 1023;
 CREATE MACRO like_key(sku, case_id, impl, kernel_id, source, method_version) AS
 hash(sku, case_id, impl, kernel_id, source, method_version::INTEGER);
 
+-- Results with their rate and keys. The keys are hashes, because a fleet's history is grouped
+-- several times faster by numbers than by names, and in a fraction of the memory.
+CREATE MACRO keyed(some_results) AS TABLE
+SELECT
+    *,
+    coalesce(tflops, gb_per_s) AS rate,
+    hash(device_id) AS device,
+    moment_of(measured_at, run_id) AS moment,
+    like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike,
+    -- A device's results that may be compared with each other.
+    hash(device, alike) AS series,
+    -- The same, whatever the kernel.
+    hash(device, case_id, impl) AS track
+FROM query_table(some_results);
+
 -- The standard deviation, as far as outliers leave it visible.
 CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 

@@ -116,6 +116,7 @@ Findings
   lost: the node did not answer
       n2  index:0  gemm-bf16-8192x8192x8192-tn
 
+Too little data to judge the speed of 2 devices, which takes 5 earlier results or 3 like devices.
 Latest results: 9 verified, 2 unsupported, 1 failed, 1 missing. 2 findings."""
 
 

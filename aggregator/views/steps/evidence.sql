@@ -1,10 +1,23 @@
 -- The rows that reports need in detail, fetched in one pass over the history.
 CREATE VIEW evidence AS
-WITH wanted AS (
-    SELECT latest_row FROM tracks
-    UNION ALL SELECT judged_row FROM tracks WHERE judged_row <> latest_row
-    UNION ALL SELECT hash(series, last_moment) FROM tallies WHERE is_wrong
-    UNION ALL SELECT row_key FROM outvoted
+WITH wanted AS MATERIALIZED (
+    SELECT hash(series, last_moment) AS row_key, device, last_moment AS moment
+    FROM tallies JOIN tracks USING (track)
+    WHERE is_wrong OR row_key IN (latest_row, judged_row)
+    UNION ALL
+    SELECT row_key, device, last_moment FROM outvoted
+),
+-- Nearly all are recent, and a quick look at time and device is enough to pass over most others.
+recent AS MATERIALIZED (
+    SELECT time_of(quantile_disc(moment, 0.03)) AS since FROM wanted
+),
+exceptions AS (
+    SELECT device FROM wanted, recent WHERE time_of(moment) < since
+    UNION SELECT device FROM traced
+),
+candidates AS (
+    SELECT results.* FROM results, recent
+    WHERE measured_at >= since OR hash(device_id) IN (FROM exceptions)
 )
 SELECT
     hash(series, moment) AS row_key, series, track, device, alike,
@@ -20,5 +33,6 @@ SELECT
     {
         driver: driver_version, library: library_version, compiler: compiler_version, vbios: vbios
     } AS software
-FROM counted
-WHERE row_key IN (FROM wanted) OR series IN (SELECT series FROM traced);
+FROM keyed('candidates')
+WHERE (row_key IN (SELECT row_key FROM wanted) OR series IN (SELECT series FROM traced))
+    AND run_id NOT IN (FROM retired_runs);

@@ -38,19 +38,19 @@ norms AS (
         -- It rises when five results were clearly better. Only `accept` lowers it.
         greatest(coalesce(own_rate, first_level), fifth_best * (1 - 3 * noise)) AS level,
         CASE
-            WHEN earlier < 5 THEN slowdown_limit(noise, 5, 0.20)
+            WHEN earlier < 5 THEN NULL
             WHEN cohort_noise IS NOT NULL THEN slowdown_limit(noise, 5, 0.02)
             ELSE slowdown_limit(noise, 5 + 30 / (least(earlier, 20) - 1), 0.02)
         END AS slow_limit
     FROM pasts JOIN traced USING (series) LEFT JOIN accepted USING (series)
 ),
--- Half the limit, so that a result near the limit does not come and go each night. The wide limit
--- of a young series would hide the day on which its whole cohort moved.
+-- Half the limit, so that a result near the limit does not come and go each night. A young series
+-- has no limit, but can still tell the day on which its whole cohort moved.
 recoveries AS (
     SELECT series, max(place) AS good_place, arg_max(row_key, place) AS good_row
     FROM trail JOIN norms USING (series)
-    WHERE rate >= level * (1 - if(trail.earlier < 5, 0.02, slow_limit / 2))
-        OR measured_at <= fast_until
+    WHERE rate >= level * (1 - coalesce(slow_limit / 2, 0.02))
+        OR measured_at < fast_until
     GROUP BY series
 ),
 spells AS (

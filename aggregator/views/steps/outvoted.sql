@@ -19,7 +19,7 @@ polls AS MATERIALIZED (
 ),
 votes AS MATERIALIZED (
     SELECT
-        ballot, output_digest, series,
+        ballot, output_digest, series, device,
         min(measured_at) FILTER (right_until IS NULL OR measured_at > right_until) AS since,
         max(moment) AS last_moment
     FROM cast_votes
@@ -42,7 +42,9 @@ winners AS (
     QUALIFY rank() OVER (PARTITION BY ballot ORDER BY count(*) DESC) = 1
         AND count(*) OVER (PARTITION BY ballot, count(*)) = 1
 )
-SELECT series, min(since) AS since, hash(series, max(last_moment)) AS row_key
+SELECT
+    series, device, min(since) AS since, max(last_moment) AS last_moment,
+    hash(series, max(last_moment)) AS row_key
 FROM votes JOIN winners USING (ballot)
 WHERE output_digest <> winner AND since IS NOT NULL
-GROUP BY series;
+GROUP BY series, device;
