@@ -7,30 +7,54 @@ from pathlib import Path
 import pytest
 
 import fleetbench
-from fleetbench.aggregator.database import VIEWS
+from fleetbench.aggregator.catalog import VIEWS
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.store import Store
 from fleetbench.api.request import Work
 from fleetbench.cli import main
 from fleetbench.kernels.tuning import read_tuning
 from fleetbench.schemas.catalogue import Catalogue
-from tests.aggregator.test_format_1 import STORE
+from tests.aggregator.history import History
 
 DOCS = Path(__file__).parents[2] / "docs"
-USAGE, STORE_PAGE = ((DOCS / name).read_text() for name in ("usage.md", "store.md"))
+USAGE, SQL_PAGE = ((DOCS / name).read_text() for name in ("usage.md", "sql.md"))
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("sql", blocks(STORE_PAGE, "sql"))
-def test_each_query_finds_rows(sql):
-    assert fleetbench.query(sql, STORE)
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    past, usual = History(tmp_path_factory.mktemp("past")), {"power_w": 690.0}
+    past.add(range(8), range(7), **usual).add(range(8), 6, impl="cublaslt", **usual)
+    past.add(0, 6, 80, ecc_corrected=3).add(1, 6, status="wrong").add(7, 7, status="lost")
+    with Database(Store(past.save())) as database:
+        yield database
+
+
+@pytest.mark.parametrize("sql", blocks(SQL_PAGE, "sql"))
+def test_each_query_finds_rows(troubled, sql):
+    rows = troubled.select(sql)
+    assert any(value is not None for value in rows[0].values())
 
 
 @pytest.mark.parametrize("view", VIEWS)
-def test_every_view_and_column_is_described(view):
-    names = [view, *fleetbench.query(f"FROM {view} LIMIT 0", STORE).columns]
-    assert [name for name in names if f"`{name}`" not in STORE_PAGE] == []
+def test_every_view_and_column_is_described(troubled, view):
+    section = re.search(rf"^### [\w ]*\b{view}\b.*?(?=^###|\Z)", SQL_PAGE, re.M | re.S)[0]
+    columns = troubled.select(f"FROM {view}{'(NULL, NULL)' * (view == 'pairs')} LIMIT 0").columns
+    assert [name for name in columns if f"`{name}`" not in section] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in anchors, (page.name, target, anchor)
 
 
 def test_every_public_name_and_suite_key_is_described():
