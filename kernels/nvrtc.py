@@ -6,8 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from fleetbench.kernels.architectures import number_of
-from fleetbench.kernels.binary import Binary as Binary
-from fleetbench.kernels.binary import cached, rejection
+from fleetbench.kernels.binary import Binary, cached, rejection
 from fleetbench.kernels.kernel import Program
 from fleetbench.schemas.errors import RunError, describe
 
