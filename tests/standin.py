@@ -11,12 +11,14 @@ It is plugged in as a third party's would be, and the node's environment says wh
     STANDIN_LOG          a file that gains a line, "TIME CARD:WHEN", at each such moment
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
-`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, `fast`
-for a clock that hardly moves, `slow` for a second's delay, or `hold` to wait while it is listed.
+`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, `slow`
+for a second's delay, or `hold` to wait while it is listed.
 
+On the plug-in's cards every launch takes LAUNCH_S, so that load on this machine is no regression.
 The arithmetic shares no code with the references in fleetbench.agent.measure.
 """
 
+import functools
 import os
 import resource
 import signal
@@ -39,6 +41,7 @@ from fleetbench.schemas.result import Code
 
 PLUG_IN = "standin=tests.standin:StandInBackend"
 MEMORY_BYTES = 2**22
+LAUNCH_S = 2**-9
 
 _ADA = "tf32 fp16 bf16 fp8_e4m3 fp8_e5m2 int8 int4"
 # The driver's name, the vendor, the architecture, and the types on the matrix pipe.
@@ -107,7 +110,7 @@ class StandInBackend(Backend):
         if _ordinal(device) is None:
             raise RunError(f"{device.uuid} is outside this process's mask")
         _misbehave(device.index, "open")
-        return StandInSession(device)
+        return _SteadySession(device)
 
 
 class StandInSession(HostSession):
@@ -131,12 +134,28 @@ class StandInSession(HostSession):
             return StandInAdam(self, case)
         return (_OffByOne if self._fault == "wrong" else StandInGemm)(self, case)
 
-    def seconds_between(self, start, end):
-        return (end - start) / (1e3 if self._fault == "fast" else 1)
-
     def close(self):
         if self.device:
             _misbehave(self.device.index, "close")
+
+
+class _SteadySession(StandInSession):
+    """Its clock counts launches."""
+
+    _launches = 0
+
+    def implement(self, case, tuning):
+        implementation = super().implement(case, tuning)
+        bind = implementation.bind
+        implementation.bind = lambda *operands: functools.partial(self._launch, bind(*operands))
+        return implementation
+
+    def mark(self):
+        return self._launches * LAUNCH_S
+
+    def _launch(self, launch):
+        self._launches += 1
+        launch()
 
 
 class _StandIn(Implementation):
