@@ -124,8 +124,8 @@ def projected(count):
     tally = {name: {"GPU": 8.0} for name in names}
     look = mock.Mock(return_value=(tally, tally))
 
-    async def take(_, num_gpus):
-        return leasing.Lease(_Instant(), list(range(num_gpus)))
+    async def take(leases, resource, count, free):
+        return leasing.Lease(_Instant(), list(range(count)))
 
     answers = []
     with (

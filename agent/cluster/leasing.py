@@ -14,8 +14,9 @@ from ray.exceptions import ActorUnschedulableError
 
 from fleetbench.agent.child import START_S
 from fleetbench.agent.cluster import remote
-from fleetbench.agent.cluster.vacancies import Amounts
+from fleetbench.agent.cluster.vacancies import Amounts, Vacancies
 
+_PLACE_S = 10.0  # Ray sets resources aside at once if it can, and only then starts the worker
 _Actor: Any = ray.remote(remote.Lease)
 
 
@@ -27,8 +28,8 @@ class Lease(NamedTuple):
 class Leases:
     """A context manager. Leaving it gives back whatever is still held."""
 
-    def __init__(self, node_id: str) -> None:
-        self._node_id = node_id
+    def __init__(self, node_id: str, vacancies: Vacancies) -> None:
+        self._node_id, self._vacancies = node_id, vacancies
         self._held: list[Any] = []
 
     def __enter__(self) -> "Leases":
@@ -40,20 +41,21 @@ class Leases:
 
     async def take_cpus(self, amounts: Amounts) -> list[Lease]:
         """All of them or none, since BLAS uses every core."""
-        lease = await self._take(num_cpus=amounts.total) if amounts.free >= amounts.total else None
+        total, free = amounts
+        lease = await self._take("CPU", total, free) if free >= total else None
         return [lease] if lease else []
 
     async def take_gpus(self, wanted: Collection[int], amounts: Amounts) -> list[Lease]:
         """Leases on as many of the wanted GPUs as are free."""
-        ahead, free = range(amounts.total), amounts.free
+        ahead, free, most = range(amounts.total), amounts.free, amounts.free
         taken: list[Lease] = []
-        while free and any(ordinal in wanted for ordinal in ahead):
-            count = next_count([ordinal in wanted for ordinal in ahead], free)
-            if lease := await self._take(num_gpus=count):
+        while free and most and any(ordinal in wanted for ordinal in ahead):
+            count = min(most, next_count([ordinal in wanted for ordinal in ahead], free))
+            if lease := await self._take("GPU", count, free):
                 taken.append(lease)
                 ahead, free = range(max(lease.ordinals) + 1, amounts.total), free - count
             else:
-                free -= 1  # another job was quicker, or parts of GPUs add up to a whole one
+                most = count // 2
         useful = [lease for lease in taken if any(o in wanted for o in lease.ordinals)]
         for lease in taken:
             if lease not in useful:
@@ -64,17 +66,27 @@ class Leases:
         self._held.remove(actor)
         ray.kill(actor)
 
-    async def _take(self, **amounts: int) -> Lease | None:
-        """Raises TimeoutError if Ray starts no worker. A request never waits in Ray's queue, where
-        the autoscaler would see it and add a node."""
-        where = remote.pinned(self._node_id, at_once=True)
-        actor = _Actor.options(**{"num_cpus": 0, "max_restarts": 0} | amounts | where).remote()
+    async def _take(self, resource: str, count: int, free: int) -> Lease | None:
+        """None if Ray has no room. Raises TimeoutError if it has, and starts no worker.
+
+        The request is one that no new node could meet, so the autoscaler is not shown it.
+        """
+        asked = {"num_cpus": 0, "max_restarts": 0} | {f"num_{resource.lower()}s": count}
+        actor = _Actor.options(**asked, **remote.pinned(self._node_id, at_once=True)).remote()
         self._held.append(actor)
+        started = asyncio.ensure_future(actor.ordinals.remote())
         try:
-            return Lease(actor, await asyncio.wait_for(actor.ordinals.remote(), START_S))
+            await asyncio.wait([started], timeout=_PLACE_S)
+            # Parts of GPUs add up in Ray's tally and make no whole one. Such a request just waits.
+            now = None if started.done() else await self._vacancies.on(self._node_id, resource)
+            if started.done() or not now or now.free < free:
+                return Lease(actor, await asyncio.wait_for(started, START_S - _PLACE_S))
         except ActorUnschedulableError:
-            self.release(actor)
-            return None
+            pass  # another job was quicker
+        finally:
+            started.cancel()
+        self.release(actor)
+        return None
 
 
 def next_count(is_wanted: Sequence[bool], free: int) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from typing import Any, NamedTuple
 
 from ray._private import accelerators, worker
@@ -17,6 +18,7 @@ from fleetbench.schemas.device import Device, Fault
 from fleetbench.schemas.errors import InputError, describe
 
 _POLL_S = 5.0
+_ABANDONED_S = 60.0
 _LONGEST_REASON = 300
 # Findings are grouped by reason, which ids would set apart.
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|\b(class_name|actor_id|pid|namespace|ip): \S+|\b[0-9a-f]{32,}")
@@ -49,10 +51,18 @@ class Lease:
     def begin(self, work: Work, options: Options) -> None:
         for name in masks.stacked_on(_rays_mask()):
             os.environ.pop(name, None)
-        self._crew = Crew(work, options)
+        self._crew, self._asked = Crew(work, options), threading.Event()
+        threading.Thread(target=self._end_if_abandoned, daemon=True).start()
 
     def collect(self) -> list[Answer] | None:
+        self._asked.set()
         return self._crew.collect(_POLL_S)
+
+    def _end_if_abandoned(self) -> None:
+        """A node that is cut off from the head is not told that the run is over."""
+        while self._asked.wait(_ABANDONED_S):
+            self._asked.clear()
+        os._exit(1)  # the kernel then kills its children
 
 
 def _rays_mask() -> str | None:

@@ -102,7 +102,7 @@ class _NodeRun:
     async def _visit(self) -> int:
         """Returns how much Ray had free as it began."""
         amounts = await self._amounts()
-        with Leases(self._node_id) as leases:
+        with Leases(self._node_id, self._vacancies) as leases:
             if self._is_cpu:
                 taken = await leases.take_cpus(amounts)
             else:

@@ -71,6 +71,7 @@ class Hosts:
         if not submits:
             host.run(["mount", "-t", "tmpfs", "none", CHECKOUT / "fleetbench"], check=True)
         host.misbehave(faults)
+        host.file("log").touch()
         counted = len(gpus.split(",")) if counted is None else counted
         host.start_ray(f"--address={ADDRESS}", "--num-cpus=0", f"--num-gpus={counted}", *flags)
         return host
@@ -138,7 +139,7 @@ class Host:
         enter = f"nsenter -t {self.pid} -U -n -m -u -p --preserve-credentials".split()
         environment = self.variables | dict(variables)
         return subprocess.Popen(
-            [*enter, "env", "-C", self.disk, *map(str, command)],
+            [*enter, "env", "--default-signal", "-C", self.disk, *map(str, command)],
             env={name: value for name, value in environment.items() if value is not None},
             text=True,
             **{"stdin": subprocess.DEVNULL} | options,

@@ -25,10 +25,10 @@ _numbers = itertools.count()
 class Scene:
     """A head, n1 with two GPUs, and n2 with three. The head and n2 can submit."""
 
-    def __init__(self):
+    def __init__(self, dashboard):
         self._exits = contextlib.ExitStack()
         self.hosts = self._exits.enter_context(Hosts())
-        self.head = self.hosts.head(dashboard=True)
+        self.head = self.hosts.head(dashboard=dashboard)
         self.rival = Rival(self.head)
         self.n1 = self.hosts.worker("n1", "A100,A100")
         self.n2 = self.hosts.worker("n2", "L4,L4,L4", submits=True)
@@ -64,7 +64,7 @@ class Scene:
 
     def await_quiet(self):
         """No process of a run is left on any host."""
-        eventually(lambda: not self._ours("fleetbench.", "ray::Lease", "ray::Plaque"))
+        eventually(lambda: not self._ours("fleetbench.", "ray::Lease", "ray::Plaque"), PATIENCE_S)
 
     def submit(self, *flags, on=None, types=TYPES, **options):
         chooses = {"--node", "--gpu", "--resume"} & set(flags)
@@ -80,6 +80,7 @@ class Scene:
             answers = collections.Counter(
                 (row["run_id"], row["device_id"], row["case_id"])
                 for path in store.glob("r*/**/[!.]*.parquet")
+                if not path.name.endswith("-whole.parquet")  # a digest of the parts beside it
                 for row in pyarrow.parquet.ParquetFile(path).read().to_pylist()
                 if row["status"] != "pending"
             )

@@ -20,7 +20,7 @@ def test_a_hang_and_a_segfault_cost_one_case_each(scene):
 def test_the_deadline_ends_a_run_that_hangs_and_leaves_the_rest_to_resume(scene):
     scene.n1.misbehave("*:fp16=hang")
     scene.n2.misbehave("*:fp16=hang")
-    scene.submit("--timeout", "1h", "--max-nodes", 1, deadline_s=50).ends(1)
+    scene.submit("--timeout", "1h", "--max-nodes", 1, deadline_s=75).ends(1)
     assert scene.statuses() == table(status="pending")
     assert scene.reasons("pending") == {"the run's deadline passed"}
     scene.n1.misbehave("")
@@ -45,7 +45,7 @@ def test_a_worker_that_falls_silent_is_lost_and_its_gpus_are_given_back(scene):
     scene.n1.misbehave("*:fp16=hold")
     run = scene.submit("--timeout", 30)
     run.reaches(scene.n1, "0:fp16", "1:fp16")
-    (worker,) = [p for p in scene.n1.processes() if p.name().startswith("ray::Lease")]
+    (worker,) = [p for p in scene.n1.processes() if "ray::Lease" in " ".join(p.cmdline())]
     worker.suspend()
     run.ends(1)
     assert scene.statuses() == table() | table(GPUS[:2], status="lost")

@@ -14,6 +14,7 @@ from tests.faults.scene import GPUS, TYPES, Run, log_of, table, types_of, work
 pytestmark = pytest.mark.slow
 
 MANY = [*TYPES, "fp16:fp32", "bf16:fp32", "fp32"]
+SLOWLY = ",".join(f"*:{dtype}=slow" for dtype in MANY)
 MOST_LOST_S = 5
 
 
@@ -59,14 +60,14 @@ def finished(scene):
 
 def test_kill_9_at_random_moments_loses_seconds_at_most_and_resume_completes_the_run(scene):
     chance = random.Random(6)
-    for host in (scene.n1, scene.n2):
-        host.misbehave(",".join(f"*:{dtype}=slow" for dtype in MANY[:-1]) + ",*:fp32=hold")
     kept, due = {}, set()
     # Each pause is a moment chosen at random, and nothing waits on it. The second kill falls in
     # the start of a resume, and the last long enough after some results for them to be due.
     for number, (earliest_s, latest_s) in enumerate([(0, 3), (0, 3), (0, 3), (7, 9)]):
         for host in (scene.n1, scene.n2):
             host.file("log").write_text("")
+            # The case that holds keeps the run from ending, and saves work for the last round.
+            host.misbehave(f"{SLOWLY},*:{MANY[-1 if number == 3 else 3]}=hold")
         flags = ("--resume", "latest") if number else ("--timeout", "1h")
         run = scene.submit(*flags, types=MANY)
         if number != 1:
