@@ -148,7 +148,11 @@ class Recorder:
         # Each column is freed as it is copied, since a fleet's rows take most of a gigabyte.
         columns = pa.concat_tables(tables).columns
         del tables
-        return pa.table([columns.pop(0).take(order) for _ in SCHEMA], schema=SCHEMA)
+        for place in range(len(columns)):
+            columns[place] = columns[place].take(order)
+            if len(order) > _MOST_WAITING:
+                pa.default_memory_pool().release_unused()
+        return pa.table(columns, schema=SCHEMA)
 
     def _decode(self, name: str, purpose: str) -> pa.Table:
         try:

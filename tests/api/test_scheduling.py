@@ -1,8 +1,12 @@
+import signal
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import fleetbench
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.store import Store
 from fleetbench.api import scheduling
 from tests.api.scripted import Listener
 
@@ -65,3 +69,16 @@ def test_it_carries_on_after_a_failure_and_skips_the_times_that_a_run_outlasts(
 def test_bad_input_is_refused_at_the_start_and_not_at_night(bad):
     with pytest.raises(fleetbench.InputError):
         fleetbench.schedule("@yearly", dry_run=True, **({"all_nodes": True} | bad))
+
+
+def test_an_interrupt_in_a_query_is_not_taken_for_a_failed_run(tmp_path):
+    with Database(Store(tmp_path)) as database:
+        ctrl_c = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            ctrl_c.start()
+            with pytest.raises(KeyboardInterrupt):
+                database.fetch("SELECT max(hash(range)) FROM range(100_000_000_000)")
+        finally:
+            ctrl_c.cancel()
+            signal.signal(signal.SIGINT, previous)
