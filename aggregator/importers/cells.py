@@ -18,7 +18,7 @@ from fleetbench.schemas.text import plural
 
 Shown = TypeVar("Shown")
 
-_CHUNK_ROWS = 20_000
+_CHUNK_ROWS = 500  # more would outlive the young generation, and slow the garbage collector
 _BLANKS = pa.array(["", "-", "na", "n/a", "[n/a]", "#n/a", "nan", "null", "none", "\\n"])
 _NO_TEXT = pa.array(["", "NULL", "null", "N/A", "n/a", "#N/A", "NaN", "\\N"])
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
