@@ -5,6 +5,7 @@ decoding every page. So each file's footer also holds a seal: its format and a h
 bytes. Other readers see one more key in the metadata.
 """
 
+import io
 import json
 import os
 import re
@@ -47,7 +48,7 @@ class NewerFormatError(Exception):
 
 def encode(table: pa.Table) -> bytes:
     """Of results, or of any other rows that have a `schema_version`."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     version = max(table["schema_version"].unique().to_pylist(), default=SCHEMA_VERSION)
     # Measured figures hardly compress, and plain ones are read several times faster.
     packed = [leaf for field in table.schema if field.name not in _NOISY for leaf in _leaves(field)]
@@ -60,7 +61,7 @@ def encode(table: pa.Table) -> bytes:
     ) as writer:
         writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
         writer.add_key_value_metadata({"seal": _blank_seal(version)})
-    return _sealed(sink.getvalue().to_pybytes())
+    return _sealed(sink.getvalue())
 
 
 def seal_json(content: Mapping[str, object]) -> bytes:
@@ -150,7 +151,8 @@ def _blank_seal(version: int) -> bytes:
 def _sealed(data: bytes) -> bytes:
     seal = _find_seal(data)
     assert seal
-    return data[: seal.start(2)] + _digest(data, seal) + data[seal.end(2) :]
+    view = memoryview(data)  # a fleet's file is too large to copy twice
+    return b"".join((view[: seal.start(2)], _digest(data, seal), view[seal.end(2) :]))
 
 
 def _find_seal(data: bytes) -> re.Match[bytes] | None:
