@@ -23,10 +23,10 @@ def test_any_flipped_bit_is_named(tmp_path, pattern):
 
 
 def test_a_file_of_many_blocks_is_checked_to_its_first_byte(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(parquet, "_BLOCK_BYTES", 5000)
     record(tmp_path, (gpu(), ok(1.0)))
     (path,) = tmp_path.glob("results/*/*/*.parquet")
-    assert parquet.verify_file(str(path)).file_bytes > 3 * 2000
+    assert parquet.verify_file(str(path)).file_bytes > 3 * 5000
     path.write_bytes(b"Q" + path.read_bytes()[1:])
     with pytest.raises(parquet.DamagedError):
         parquet.verify_file(str(path))
