@@ -18,8 +18,9 @@ bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
 
+# In the order of the files, which starts the long tests of Ray early.
 test: setup-dev
-	"$(bin)/python" -m pytest -n $(JOBS) --dist loadfile $(ARGS)
+	"$(bin)/python" -m pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slow: setup-dev
 	"$(bin)/python" -m pytest -m slow $(ARGS)
