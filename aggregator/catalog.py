@@ -14,7 +14,18 @@ VIEWS = (
 # Costly, and read more than once, so each is computed once and kept as a table.
 KEPT = frozenset(
     {"accepted", "tallies", "tracks", "rated", "traced", "outvoted", "evidence", "sightings"}
-    | {"histories", "moves", "peers", "verdicts", "causes", "regressions", "nodes", "coverage"}
+    | {
+        "histories",
+        "moves",
+        "peers",
+        "verdicts",
+        "slowdowns",
+        "causes",
+        "corruptions",
+        "regressions",
+        "nodes",
+        "coverage",
+    }
 )
 
 

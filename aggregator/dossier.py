@@ -65,7 +65,7 @@ def gather(database: Database, name: str) -> Dossier:
     device = {"device_id": find_device(database, name)}
     database.keep(
         "own",
-        """SELECT * EXCLUDE (device, moment, alike, series, track), unit_of(op, dtype) AS unit
+        """SELECT * EXCLUDE (device, moment, alike, series), unit_of(op, dtype) AS unit
            FROM counted WHERE device_id = $device_id""",
         **device,
     )

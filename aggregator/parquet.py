@@ -25,7 +25,7 @@ _SEAL = re.compile(_MARK + rb"([0-9]+)-xxh3-([0-9a-f]{16})")
 _BLANK = b"0" * 16
 _NOISY = (
     *("measured_at", "tflops", "burst_tflops", "gb_per_s", "pct_of_peak", "spread_pct"),
-    *("window_s", "rate_trace", "clock_mhz", "power_w", "temperature_c"),
+    *("window_s", "clock_mhz", "power_w", "temperature_c"),
 )
 _BLOCK_BYTES = 512 * 1024
 _CHANGED = "it has changed since it was written"

@@ -62,13 +62,15 @@ def _run(rng, at, ids, device, speed, is_hot, is_upgraded) -> pa.Table:
     def about(level, deviation):
         return if_ok(level + rng.normal(0, deviation, count))
 
-    digests = [f"{i:032x}" for i in range(len(DTYPES) + 1)]
+    digests = [*(np.random.default_rng(i).bytes(16).hex() for i in range(9)), rng.bytes(16).hex()]
     seconds = np.sort(rng.uniform(0, 3600, count))
     names = [f"gpu-node-{i:05}" for i in range(node[-1] + 1)]
     racks = pa.array(
         [[("rack", f"r{i // 16}")] for i in range(len(names))], SCHEMA.field("labels").type
     )
     trace = np.repeat(rate, TRACE) * rng.normal(1, 0.01, count * TRACE)
+    scale = 10 ** (3 - np.floor(np.log10(trace)))
+    trace = np.round(trace * scale) / scale  # four digits, as the runner keeps
     same = {
         "schema_version": 1, "method_version": 1, "run_id": f"{at:%Y%m%d-%H%M%S}-000000",
         "source": "fleetbench", "vendor": "nvidia", "vbios": "96.00.74.00.01", "op": "gemm",

@@ -81,7 +81,8 @@ def rates_of(case: Case, timing: Timing) -> Rates:
         spread_pct=timing.spread_pct,
         iterations=timing.sustained.launches,
         window_s=timing.sustained.seconds,
-        rate_trace=tuple(work * per_second for per_second in timing.trace),
+        # Four digits: in full, the trace would be three quarters of a store.
+        rate_trace=tuple(float(f"{work * per_second:.4g}") for per_second in timing.trace),
     )
 
 

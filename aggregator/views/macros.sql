@@ -23,12 +23,16 @@ epoch_us(measured_at) * 1024 + (hash(run_id) & 1023)::BIGINT;
 CREATE MACRO time_of(moment) AS make_timestamptz(moment >> 10);
 CREATE MACRO run_mark(moment) AS moment & 1023;
 
--- Rates are compared only where this is equal.
-CREATE MACRO like_key(sku, case_id, impl, kernel_id, source, method_version) AS
-hash(sku, case_id, impl, kernel_id, source, method_version::INTEGER);
+-- Keys are hashes, because a fleet's history is grouped several times faster by numbers than by
+-- names, and in a fraction of the memory.
 
--- Results with their rate and keys. The keys are hashes, because a fleet's history is grouped
--- several times faster by numbers than by names, and in a fraction of the memory.
+-- Rates are compared only where this is equal. Its upper half depends on the work alone.
+CREATE MACRO like_key(sku, case_id, impl, kernel_id, source, method_version) AS
+xor(hash(case_id, impl), hash(sku, kernel_id, source, method_version::INTEGER) >> 32);
+
+-- A device's results that may be compared with each other. Either part gives the other.
+CREATE MACRO series_key(device, alike) AS xor(device, alike);
+
 CREATE MACRO keyed(some_results) AS TABLE
 SELECT
     *,
@@ -36,10 +40,7 @@ SELECT
     hash(device_id) AS device,
     moment_of(measured_at, run_id) AS moment,
     like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike,
-    -- A device's results that may be compared with each other.
-    hash(device, alike) AS series,
-    -- The same, whatever the kernel.
-    hash(device, case_id, impl) AS track
+    series_key(device, alike) AS series
 FROM query_table(some_results);
 
 -- The standard deviation, as far as outliers leave it visible.

@@ -20,7 +20,7 @@ candidates AS (
     WHERE measured_at >= since OR hash(device_id) IN (FROM exceptions)
 )
 SELECT
-    hash(series, moment) AS row_key, series, track, device, alike,
+    hash(series, moment) AS row_key, series, device, alike,
     run_id, measured_at, source, method_version,
     node, labels, device_id, sku, vendor, arch, pci_bus_id,
     case_id, op, dtype, out_dtype, pipe, impl, kernel_id, borrowed,

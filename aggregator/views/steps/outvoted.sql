@@ -4,26 +4,31 @@ CREATE VIEW outvoted AS
 WITH cast_votes AS NOT MATERIALIZED (
     SELECT
         hash(alike, algorithm, compiler_version, library_version, input_digest) AS ballot,
-        output_digest, device, series, moment, measured_at
+        hash(ballot, output_digest) AS poll,
+        device, series, moment, measured_at
     FROM counted
     WHERE input_digest IS NOT NULL AND output_digest IS NOT NULL AND impl <> 'numpy'
 ),
--- A rough count settles a landslide, and spares nearly every row the exact one.
+-- A device votes once a run, so its rows bound a digest's devices from both sides. That settles a
+-- landslide, and spares nearly every row the exact count.
 polls AS MATERIALIZED (
     SELECT
-        ballot, output_digest, approx_count_distinct(device) AS about,
-        about >= 100 AND about >= 0.8 * sum(about) OVER (PARTITION BY ballot) AS is_landslide
-    FROM cast_votes
-    GROUP BY ballot, output_digest
-    QUALIFY count(*) OVER (PARTITION BY ballot) > 1
+        poll, ballot,
+        count(*) / any_value(most_runs) AS fewest_devices,
+        sum(count(*)) OVER (PARTITION BY ballot) - count(*) AS rival_rows,
+        fewest_devices > 2 * rival_rows AS is_landslide
+    -- Twice, as an accepted series has two tallies.
+    FROM cast_votes, (SELECT 2 * max(results) AS most_runs FROM tallies)
+    GROUP BY poll, ballot
+    QUALIFY rival_rows > 0
 ),
 votes AS MATERIALIZED (
     SELECT
-        ballot, output_digest, series, device,
+        ballot, poll, series, device,
         min(measured_at) FILTER (right_until IS NULL OR measured_at > right_until) AS since,
         max(moment) AS last_moment
     FROM cast_votes
-    SEMI JOIN (FROM polls WHERE NOT is_landslide) USING (ballot, output_digest)
+    SEMI JOIN (FROM polls WHERE NOT is_landslide) USING (poll)
     LEFT JOIN accepted USING (series)
     GROUP BY ALL
 ),
@@ -31,12 +36,12 @@ turnouts AS (
     SELECT ballot, count(DISTINCT series) AS voters FROM votes GROUP BY ballot
 ),
 winners AS (
-    SELECT ballot, output_digest AS winner FROM polls WHERE is_landslide
+    SELECT ballot, poll AS winner FROM polls WHERE is_landslide
     UNION ALL
-    SELECT ballot, output_digest
+    SELECT ballot, poll
     FROM votes JOIN turnouts USING (ballot)
     WHERE voters >= 3 AND ballot NOT IN (SELECT ballot FROM polls WHERE is_landslide)
-    GROUP BY ballot, output_digest, voters
+    GROUP BY ballot, poll, voters
     HAVING 2 * count(*) > voters
     -- Devices that gave two digests may make two majorities, and then the larger one counts.
     QUALIFY rank() OVER (PARTITION BY ballot ORDER BY count(*) DESC) = 1
@@ -46,5 +51,5 @@ SELECT
     series, device, min(since) AS since, max(last_moment) AS last_moment,
     hash(series, max(last_moment)) AS row_key
 FROM votes JOIN winners USING (ballot)
-WHERE output_digest <> winner AND since IS NOT NULL
+WHERE poll <> winner AND since IS NOT NULL
 GROUP BY series, device;
