@@ -13,14 +13,16 @@ def test_a_schedule_carries_on_after_its_cluster_is_restarted_and_misses_a_node(
     with Hosts() as hosts:
         head = hosts.head()
         workers = [hosts.worker(name, "A100") for name in ("n1", "n2")]
-        timer = hosts.bare("timer")
         command = ["schedule", "--cron", "*/2 * * * * *", "--address", ADDRESS, "--all-nodes"]
-        with timer.file("log").open("w") as log:
+        with head.file("output").open("w") as log:
             more = [*work(["bf16"]), "--prometheus", "gpus.prom", "--deadline", "60s"]
-            process = timer.start(timer.fleetbench(*command, *more), stdout=log, stderr=log)
+            process = head.start(head.fleetbench(*command, *more), stdout=log, stderr=log)
 
         def sees(words):
-            eventually(lambda: words in timer.file("log").read_text(), PATIENCE_S)
+            try:
+                eventually(lambda: words in head.file("output").read_text(), PATIENCE_S)
+            finally:
+                print(head.file("output").read_text())
 
         sees("2 verified. No findings.")
         for host in (head, *workers):
@@ -32,9 +34,8 @@ def test_a_schedule_carries_on_after_its_cluster_is_restarted_and_misses_a_node(
         workers[0].start_ray(f"--address={ADDRESS}", "--num-cpus=0", "--num-gpus=1")
         sees("1 verified, 1 missing")
         sees("lost: the node has left the cluster")
-        assert "A100-SXM4-80GB" in timer.file("gpus.prom").read_text()
-        (schedule,) = (each for each in timer.processes() if "schedule" in each.cmdline())
+        assert "A100-SXM4-80GB" in head.file("gpus.prom").read_text()
+        (schedule,) = (each for each in head.processes() if "schedule" in each.cmdline())
         schedule.send_signal(signal.SIGTERM)
         assert process.wait(PATIENCE_S) == 0
-        assert timer.file("log").read_text().endswith("The schedule has stopped.\n")
-        print(timer.file("log").read_text())
+        assert head.file("output").read_text().endswith("The schedule has stopped.\n")
