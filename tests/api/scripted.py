@@ -55,9 +55,13 @@ class Cluster(Executor):
                     raise self.death
                 key = (target.device_id, str(case.dtype))
                 self.measured.append(key)
-                outcome = self.outcomes.get(key) or self.outcomes.get(key[0]) or ok(100.0)
+                outcome = self.outcomes.get(key) or self.outcomes.get(key[0]) or _usual(case)
                 now = ok().measured_at if outcome.status != "ok" else outcome.measured_at
                 yield [Answer(at, place, dataclasses.replace(outcome, measured_at=now))]
+
+
+def _usual(case):
+    return ok(0.1 if case.dtype == "fp64" else 100.0)  # within every card's peak
 
 
 def node(name, cards, *more):

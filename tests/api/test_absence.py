@@ -7,7 +7,6 @@ from fleetbench.agent.inventory import placeholders
 from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.result import Status
 from tests import standin
-from tests.aggregator.made_up import ok
 from tests.api.scripted import Listener, column, node, troubles
 
 
@@ -45,7 +44,6 @@ def test_a_missing_node_or_gpu_or_the_wrong_sku_is_lost_until_it_is_mended(clust
 
 
 def test_a_vanished_gpu_is_lost_under_its_own_id_until_it_is_back(cluster):
-    cluster.outcomes = {(f"GPU-n1-{index}", "fp64"): ok(0.1) for index in (0, 1)}
     cluster.has(n1="A100,L4")
     cluster.submit(dtype=["bf16", "fp64"])
     cluster.has(n1="A100")

@@ -78,7 +78,7 @@ def test_an_interrupt_in_a_query_is_not_taken_for_a_failed_run(tmp_path):
         try:
             ctrl_c.start()
             with pytest.raises(KeyboardInterrupt):
-                database.fetch("SELECT max(hash(range)) FROM range(100_000_000_000)")
+                database.fetch("SELECT max(hash(range)) FROM range(2_000_000_000)")
         finally:
             ctrl_c.cancel()
             signal.signal(signal.SIGINT, previous)
