@@ -13,19 +13,9 @@ VIEWS = (
 )
 # Costly, and read more than once, so each is computed once and kept as a table.
 KEPT = frozenset(
-    {"accepted", "tallies", "tracks", "rated", "traced", "outvoted", "evidence", "sightings"}
-    | {
-        "histories",
-        "moves",
-        "peers",
-        "verdicts",
-        "slowdowns",
-        "causes",
-        "corruptions",
-        "regressions",
-        "nodes",
-        "coverage",
-    }
+    {"accepted", "tallies", "cohorts", "traced", "polls", "recently", "evidence", "kinds"}
+    | {"sightings", "histories", "arrivals", "moves", "bars", "verdicts", "exhibits", "slowdowns"}
+    | {"causes", "regressions", "nodes", "coverage"}
 )
 
 
@@ -62,8 +52,9 @@ def needed_by(sql: str) -> list[str]:
     """The views that `sql` reads, directly or not, each after those that it reads itself."""
     code = re.sub(r"--.*", "", sql)
     own = {name.lower() for name in re.findall(r"(\w+)\s+AS\s*\(", code, re.IGNORECASE)}
-    read = re.findall(r"""(?:\b(?:FROM|JOIN)\s+(?!keyed)"?|keyed\(')(\w+)""", code, re.IGNORECASE)
-    names = [name for name in map(str.lower, read) if name in definitions() and name not in own]
+    read = re.findall(r"""\b(?:FROM|JOIN)\s+"?(\w+)(?:, (\w+))?""", code, re.I)
+    named = (name.lower() for pair in read for name in pair)
+    names = [name for name in named if name in definitions() and name not in own]
     return list(dict.fromkeys(each for name in names for each in closure(name)))
 
 

@@ -71,6 +71,7 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._connection.interrupt()  # after Ctrl-C, closing would wait for the query
         self._connection.close()
         self._scratch.cleanup()
 

@@ -8,6 +8,7 @@ from typing import Any
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.render.text import abridge
 from fleetbench.aggregator.snapshot import Damage
+from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.errors import InputError
 
 RECENT_RUNS = 12
@@ -65,8 +66,8 @@ def gather(database: Database, name: str) -> Dossier:
     device = {"device_id": find_device(database, name)}
     database.keep(
         "own",
-        """SELECT * EXCLUDE (device, moment, alike, series), unit_of(op, dtype) AS unit
-           FROM counted WHERE device_id = $device_id""",
+        f"""SELECT {", ".join(SCHEMA.names)}, rate, unit_of(op, dtype) AS unit
+            FROM counted WHERE device_id = $device_id""",
         **device,
     )
     regressions = database.fetch(
@@ -76,7 +77,10 @@ def gather(database: Database, name: str) -> Dossier:
     latest = database.fetch(
         """SELECT own.*, own_rate, peer_rate, peers
            FROM (SELECT DISTINCT ON (case_id, impl) * FROM own ORDER BY measured_at DESC) AS own
-           LEFT JOIN (FROM standings WHERE device_id = $device_id) USING (case_id, impl)
+           LEFT JOIN (
+               SELECT case_id, impl, if(results > 1, own_rate, NULL) AS own_rate, peer_rate, peers
+               FROM verdicts JOIN kinds USING (alike) WHERE device = hash($device_id::TEXT)
+           ) USING (case_id, impl)
            ORDER BY case_id, impl <> 'fleetbench', impl""",
         **device,
     )

@@ -56,8 +56,9 @@ def judge_nodes(database: Database) -> Judgement:
     return Judgement(rows, judged.ok and not troubled, judged.devices, judged.notes)
 
 
-def _in_run(column: str) -> str:
-    return f"($run_id IS NULL OR {column} IN (SELECT {column} FROM results WHERE run_id = $run_id))"
+def _in_run(column: str, of_result: str | None = None) -> str:
+    in_run = f"SELECT {of_result or column} FROM results WHERE run_id = $run_id"
+    return f"($run_id IS NULL OR {column} IN ({in_run}))"
 
 
 def _count(database: Database, run_id: str | None) -> dict[str, int]:
@@ -65,10 +66,10 @@ def _count(database: Database, run_id: str | None) -> dict[str, int]:
     _check_peer_by(database)
     (counts,) = database.fetch(
         f"""WITH each_device AS (
-                SELECT bool_or(earlier_results >= 5) AS has_past, count(peers) > 0 AS has_peers,
-                    bool_or(restarted) AS restarted,
-                    bool_or(earlier_results < 5 AND peers IS NULL) AS has_gaps
-                FROM standings WHERE {_in_run("device_id")} GROUP BY device_id
+                SELECT max(results) > 5 AS has_past, count(peers) > 0 AS has_peers,
+                    bool_or(has_restarted AND results <= 5) AS restarted,
+                    bool_or(results <= 5 AND peers IS NULL) AS has_gaps
+                FROM verdicts WHERE {_in_run("device", "hash(device_id)")} GROUP BY device
             )
             SELECT count(*) AS devices,
                 count(*) FILTER (NOT has_past AND NOT has_peers) AS neither,
@@ -98,7 +99,7 @@ def _notes(counts: dict[str, int]) -> Iterator[str]:
 
 def _check_peer_by(database: Database) -> None:
     if database.peer_by:
-        labels = database.fetch("SELECT DISTINCT unnest(map_keys(labels)) AS name FROM evidence")
+        labels = database.fetch("SELECT DISTINCT unnest(map_keys(labels)) AS name FROM sightings")
         known = [POWER_LIMIT, *sorted(row["name"] for row in labels)]
         for name in database.peer_by:
             if name not in known:

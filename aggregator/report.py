@@ -85,7 +85,7 @@ def coverage_alone(database: Database, run_id: str | None, max_age_s: float) -> 
         rows = "(FROM results WHERE run_id = $run_id)"
         tally, scope = "(FROM run_coverage WHERE run_id = $run_id)", {"run_id": run_id}
     # Tonight's `busy` does not undo what was measured before.
-    measured = f"SELECT 1 FROM {rows if run_id else 'evidence'} WHERE status = 'ok' LIMIT 1"
+    verified = f"{rows} WHERE status = 'ok'" if run_id else "tallies WHERE is_ok"
     populations = database.fetch(
         f"""SELECT sku, count(DISTINCT device_id) AS devices, count(DISTINCT node) AS nodes,
                count(*) FILTER (vendor = 'cpu') > 0 AS is_cpu
@@ -99,7 +99,7 @@ def coverage_alone(database: Database, run_id: str | None, max_age_s: float) -> 
         findings=_group(troubles, excused=False),
         excused=_group(troubles, excused=True),
         nothing_measured=None
-        if database.fetch(measured, **scope)
+        if database.fetch(f"SELECT 1 FROM {verified} LIMIT 1", **scope)
         else _why_nothing(database, rows, scope),
         skus={row.pop("sku"): Population(**row) for row in populations},
         burns=_burns(database, run_id) if run_id else Rows(),

@@ -1,5 +1,5 @@
 -- Each expected device's latest row for each case and implementation, whatever its status.
 CREATE VIEW latest_results AS
-SELECT * FROM results
-WHERE hash(run_id, device_id, case_id, impl)
-    IN (SELECT hash(run_id, device_id, case_id, impl) FROM latest);
+SELECT * EXCLUDE (rate, device, moment, alike, series, row_key, is_vote, ballot, poll)
+FROM counted
+WHERE row_key IN (SELECT row_key FROM latest);

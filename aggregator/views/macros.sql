@@ -33,15 +33,8 @@ xor(hash(case_id, impl), hash(sku, kernel_id, source, method_version::INTEGER) >
 -- A device's results that may be compared with each other. Either part gives the other.
 CREATE MACRO series_key(device, alike) AS xor(device, alike);
 
-CREATE MACRO keyed(some_results) AS TABLE
-SELECT
-    *,
-    coalesce(tflops, gb_per_s) AS rate,
-    hash(device_id) AS device,
-    moment_of(measured_at, run_id) AS moment,
-    like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike,
-    series_key(device, alike) AS series
-FROM query_table(some_results);
+-- The same, whatever the kernel.
+CREATE MACRO track_key(series, alike) AS hash(xor(series, alike), alike >> 32);
 
 -- The standard deviation, as far as outliers leave it visible.
 CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);

@@ -7,21 +7,20 @@ WITH found AS (
 )
 SELECT
     kind,
-    evidence.sku,
+    kinds.sku,
     -- A card is to be pulled from where it is now.
-    if(kind = 'fleet', NULL, sightings.node) AS node,
-    if(kind = 'fleet', NULL, evidence.device_id) AS device_id,
-    if(kind = 'fleet', NULL, sightings.pci_bus_id) AS pci_bus_id,
-    case_id, dtype, impl, kernel_id, evidence.source, method_version, evidence.run_id, measured_at,
+    if(kind = 'fleet', NULL, node) AS node,
+    if(kind = 'fleet', NULL, device_id) AS device_id,
+    if(kind = 'fleet', NULL, pci_bus_id) AS pci_bus_id,
+    case_id, dtype, impl, kernel_id, kinds.source, method_version, found.run_id, measured_at,
     greatest(0, epoch(now() - measured_at)) / 86400 AS age_days,
-    if(kind = 'corruption', NULL, coalesce(fleet_rate, rate)) AS rate,
-    expected_rate,
+    rate, expected_rate,
     unit_of(op, dtype) AS unit,
     100 * change AS change_pct,
     since,
     coalesce(found.devices, 1) AS devices,
     found.nodes,
     cause_code, cause
-FROM found JOIN evidence USING (row_key) JOIN sightings USING (device)
+FROM found JOIN kinds USING (alike) JOIN sightings USING (device)
 WHERE state <> 'retired' AND borrowed IS NOT true
 ORDER BY kind <> 'corruption', change_pct, node, device_id, case_id, impl, kind;

@@ -99,7 +99,7 @@ def test_values_come_back_as_plain_python(tmp_path):
 
 
 def test_queries_count_time_in_utc(tmp_path):
-    (row,) = select(tmp_path, "SELECT TIMESTAMPTZ '2026-01-01 08:00+09' AS t, hour(t) AS hour")
+    (row,) = select(tmp_path, "SELECT TIMESTAMPTZ '2026-01-01 08:00:00+09' AS t, hour(t) AS hour")
     assert row == {"t": datetime(2025, 12, 31, 23, tzinfo=UTC), "hour": 23}
 
 

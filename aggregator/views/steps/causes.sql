@@ -2,18 +2,20 @@
 CREATE VIEW causes AS
 WITH suspects AS (
     SELECT
-        slowdowns.*, device, case_id, impl,
-        coalesce(fleet_rate, rate) / expected_rate - 1 AS change
-    FROM slowdowns JOIN evidence USING (row_key)
+        slowdowns.*, case_id, impl,
+        rate / expected_rate - 1 AS change,
+        if(kind = 'peer', 'peers', 'was') AS against
+    FROM slowdowns JOIN kinds USING (alike)
 ),
+-- How our own kernel fared on the devices where a library is slow.
 own_kernels AS (
     SELECT
-        verdicts.device, case_id,
-        shift IS NULL AND NOT coalesce(is_slow_for_itself, false) AND results > 1 AS is_as_before,
-        NOT is_slow_for_its_peers AS is_as_its_peers
-    FROM verdicts JOIN evidence ON row_key = judged_row
-    WHERE impl = 'fleetbench'
-        AND verdicts.device IN (SELECT device FROM suspects WHERE impl <> 'fleetbench')
+        device, case_id,
+        bool_and(shift IS NULL AND is_slow_for_itself IS NOT true AND results > 1) AS is_as_before,
+        bool_and(NOT is_slow_for_its_peers) AS is_as_its_peers
+    FROM verdicts JOIN kinds USING (alike)
+    WHERE impl = 'fleetbench' AND device IN (SELECT device FROM suspects WHERE impl <> 'fleetbench')
+    GROUP BY ALL
 ),
 compared AS (
     SELECT
@@ -63,7 +65,8 @@ clued AS (
     FROM compared
 )
 SELECT
-    kind, row_key, fleet_rate, expected_rate, change, since, devices, nodes, cohorts,
+    kind, device, alike, run_id, measured_at, rate, expected_rate, change, since, devices, nodes,
+    cohorts,
     coalesce(clues[1].code, 'unexplained') AS cause_code,
     if(
         len(clues) > 0,

@@ -3,18 +3,17 @@ CREATE VIEW corruptions AS
 WITH wrong AS (
     SELECT evidence.*, time_of(first_moment) AS since, results AS times
     FROM tallies JOIN evidence ON row_key = hash(tallies.series, last_moment)
-    WHERE is_wrong AND NOT is_accepted AND borrowed IS NOT true
+    WHERE is_wrong AND NOT is_accepted
 ),
 -- For the cases that went wrong, how each device last fared with our kernel and with a library.
 trials AS (
     SELECT
         arch, case_id, device,
-        bool_or(status = 'wrong') FILTER (impl = 'fleetbench') AS ours_failed,
-        bool_and(status = 'ok') FILTER (impl <> 'fleetbench') AS library_passed
-    FROM evidence
-    WHERE row_key IN (SELECT judged_row FROM tracks)
-        AND case_id IN (SELECT case_id FROM wrong)
-        AND device IN (SELECT device FROM sightings WHERE state <> 'retired')
+        bool_or(is_wrong) FILTER (impl = 'fleetbench') AS ours_failed,
+        bool_and(is_ok) FILTER (impl <> 'fleetbench') AS library_passed
+    FROM tallies JOIN kinds USING (alike) JOIN sightings USING (device)
+    WHERE is_current AND state <> 'retired'
+        AND (arch, case_id) IN (SELECT arch, case_id FROM wrong)
     GROUP BY ALL
 ),
 architectures AS (
@@ -34,7 +33,7 @@ blamed AS (
     FROM wrong LEFT JOIN architectures USING (arch, case_id)
 )
 SELECT
-    row_key, since,
+    device, alike, run_id, measured_at, since,
     CASE
         WHEN has_ecc_errors THEN 'ecc'
         WHEN all_failed AND all_passed_library AND cards > 1 THEN 'fleetbench'
@@ -59,6 +58,8 @@ SELECT
     ) AS cause
 FROM blamed
 UNION ALL
-SELECT row_key, since, 'digest', 'its output differs from that of its peers, on the same data'
-FROM outvoted
+SELECT
+    device, alike, run_id, measured_at, since,
+    'digest', 'its output differs from that of its peers, on the same data'
+FROM evidence JOIN outvoted USING (row_key, series)
 WHERE series NOT IN (SELECT series FROM wrong);

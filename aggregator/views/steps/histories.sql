@@ -28,7 +28,7 @@ pasts AS (
 ),
 norms AS (
     SELECT
-        series, cohort, is_sample, earlier, fast_until,
+        series, device, cohort, is_sample, earlier, fast_until, rate,
         -- A few results may be steady by luck, where the cohort or the device's other cases are not.
         greatest(
             own_noise,
@@ -49,7 +49,7 @@ norms AS (
 recoveries AS (
     SELECT series, max(place) AS good_place, arg_max(row_key, place) AS good_row
     FROM trail JOIN norms USING (series)
-    WHERE rate >= level * (1 - coalesce(slow_limit / 2, 0.02))
+    WHERE trail.rate >= level * (1 - coalesce(slow_limit / 2, 0.02))
         OR measured_at < fast_until
     GROUP BY series
 ),
@@ -64,10 +64,9 @@ spells AS (
     GROUP BY series
 )
 SELECT
-    norms.* EXCLUDE (fast_until), good_row, onset_row, since,
+    norms.* EXCLUDE (fast_until, rate), good_row, onset_row, since,
     rate / level - 1 AS change,
     coalesce(worst_rate < level * (1 - slow_limit) AND change < -slow_limit / 2, false) AS is_slow
 FROM norms
-JOIN rated USING (series)
 LEFT JOIN recoveries USING (series)
 LEFT JOIN spells USING (series);

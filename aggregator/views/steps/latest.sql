@@ -1,13 +1,29 @@
--- The latest row of each expected device for each case and implementation, whatever its status.
+-- The latest result of each expected device for each case and implementation, whatever its status.
 CREATE VIEW latest AS
-SELECT evidence.* REPLACE (
-    if(is_left_out, 'lost', status) AS status,
-    if(is_left_out, 'the latest import of its SKU lacks it', reason) AS reason,
-    if(is_left_out, NULL, rate) AS rate,
-    if(is_left_out, NULL, pct_of_peak) AS pct_of_peak
+WITH troubles AS (
+    SELECT row_key, run_id, status, reason FROM evidence WHERE status NOT IN ('ok', 'unsupported')
 )
-FROM evidence
+SELECT
+    hash(series, last_moment) AS row_key, time_of(last_moment) AS measured_at,
+    device, device_id, node, vendor, pci_bus_id,
+    kinds.sku, case_id, op, dtype, out_dtype, pipe, impl,
+    CASE
+        WHEN is_left_out THEN 'lost'
+        WHEN is_ok THEN 'ok'
+        WHEN is_unsupported THEN 'unsupported'
+        ELSE status
+    END AS status,
+    CASE
+        WHEN is_left_out THEN 'the latest import of its SKU lacks it'
+        WHEN is_unsupported THEN why_unsupported
+        ELSE reason
+    END AS reason,
+    if(is_left_out, NULL, rate) AS rate,
+    if(is_left_out, NULL, example_pct * (rate / example_rate)) AS pct_of_peak
+FROM tallies
+JOIN kinds USING (alike)
 JOIN sightings USING (device)
-WHERE row_key IN (SELECT latest_row FROM tracks)
+LEFT JOIN troubles ON troubles.row_key = hash(series, last_moment)
+WHERE is_latest
     AND state <> 'retired'
-    AND (evidence.sku IS NOT NULL OR evidence.node IS NULL OR evidence.run_id = sightings.run_id);
+    AND (kinds.sku IS NOT NULL OR node IS NULL OR coalesce(troubles.run_id = sightings.run_id, true));

@@ -2,7 +2,9 @@
 CREATE VIEW moves AS
 SELECT cohort, median(change) AS shift
 FROM histories
-WHERE is_sample AND series IN (SELECT series FROM judged)
+WHERE is_sample
+    AND device IN (SELECT device FROM arrivals)
+    AND xor(series, device) NOT IN (SELECT alike FROM kinds WHERE borrowed)
 GROUP BY cohort
 HAVING count(*) >= 3
     AND quantile_disc(change, 0.75) < shift / 3

@@ -3,18 +3,27 @@ CREATE VIEW sightings AS
 WITH seen AS (
     SELECT
         device,
-        arg_max(row_key, measured_at) AS row_key,
-        arg_max(node, measured_at) AS node,  -- an imported row may lack it
-        max(measured_at) FILTER (status NOT IN ('lost', 'pending')) AS last_seen_at,
-        max(measured_at) FILTER (status = 'ok') AS last_verified_at
+        time_of(max(last_moment) FILTER (has_answered)) AS last_seen_at,
+        time_of(max(last_moment) FILTER (is_ok)) AS last_verified_at,
+        min(first_moment) FILTER (is_ok) AS first_verified
+    FROM tallies
+    GROUP BY device
+),
+last_known AS (
+    SELECT
+        device,
+        arg_max(row_key, moment) AS row_key,
+        -- That row may lack these.
+        arg_max(node, moment) AS node,
+        arg_max(under_load.power_limit_w, moment) AS power_limit_w
     FROM evidence
     GROUP BY device
 ),
 described AS (
     SELECT
-        seen.*, device_id, sku, vendor, arch, pci_bus_id, labels, source, run_id, status,
-        measured_at
-    FROM seen JOIN evidence USING (row_key)
+        seen.*, last_known.node, power_limit_w, device_id, sku, vendor, arch, pci_bus_id, labels,
+        source, run_id, status, measured_at
+    FROM seen JOIN last_known USING (device) JOIN evidence USING (row_key)
 ),
 retired AS (
     SELECT device_id, max(measured_at) AS retired_at
@@ -30,7 +39,7 @@ imported_censuses AS (
     QUALIFY 2 * count(*) > sum(count(*)) OVER (PARTITION BY source, sku)
 )
 SELECT
-    described.* EXCLUDE (row_key, status, measured_at),
+    described.* EXCLUDE (status, measured_at),
     coalesce(measured_at < census_at, false) AS is_left_out,
     CASE
         WHEN retired_at >= coalesce(last_seen_at, retired_at) THEN 'retired'

@@ -1,16 +1,19 @@
 -- What each judged series was found to be. NULL means too little data.
 CREATE VIEW verdicts AS
 SELECT
-    series, device, track, judged.cohort, judged_row, results, first_moment, has_restarted,
-    coalesce(level, mean_rate) AS own_rate,
-    peers.peer_rate, peers, shift,
+    series, members.device, alike, members.cohort, row_key, results, first_moment, last_moment,
+    has_restarted, members.rate, coalesce(level, mean_rate) AS own_rate,
+    peer_group, arrival, cutoff, peers, bars.peer_rate, shift,
     CASE
         -- Within a cohort that moved, only what it lost beyond the others is the device's own.
-        WHEN histories.is_slow AND (shift IS NULL OR change - shift < -slow_limit) THEN true
+        WHEN is_slow AND (shift IS NULL OR change - shift < -slow_limit) THEN true
         WHEN results > 5 THEN false
     END AS is_slow_for_itself,
-    peers.is_slow AS is_slow_for_its_peers
-FROM judged
+    fair_rate < bars.peer_rate * (1 - peer_limit)
+        AND fair_rate < coalesce(accepted.peer_rate * (1 - peer_limit / 2), 'inf')
+        AS is_slow_for_its_peers
+FROM members
+LEFT JOIN bars USING (peer_group, arrival)
 LEFT JOIN histories USING (series)
-LEFT JOIN peers USING (series)
-LEFT JOIN moves ON moves.cohort = judged.cohort;
+LEFT JOIN (SELECT series, peer_rate FROM accepted) AS accepted USING (series)
+WHERE is_current AND alike NOT IN (SELECT alike FROM kinds WHERE borrowed);
