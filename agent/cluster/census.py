@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from fleetbench.schemas.text import plural
 
 NAME_LABEL = "fleetbench/node"
 _ANSWER_S = START_S + DISCOVERY_S
+_STRAGGLER = 2  # times as long as the quickest node took
 _UNCOUNTED = "Ray does not count this GPU"
 _RESTART = "restart Ray on the node, with a --num-gpus and {} that cover it"
 _AMDSMI = (
@@ -30,10 +32,11 @@ _INSTALL = (
     "install fleetbench's dependencies in the Python that runs Ray there, "
     "or send them with --wheels"
 )
-_READ_LOGS = "read raylet.out in Ray's logs there"
 
 Entry = dict[str, Any]
 """A node as `ray.nodes` gives it."""
+Report = tuple[str | None, Survey]
+"""The name that a node gives itself, and what it found."""
 
 
 def living() -> list[Entry]:
@@ -45,10 +48,9 @@ def name_of(entry: Entry, own_name: str | None = None) -> str:
     return str(label or own_name or entry["NodeManagerHostname"])
 
 
-async def take(backend: str | None, limit_s: float) -> list[Node]:
+async def take(backend: str | None, hurry_s: float) -> list[Node]:
     entries = living()
-    task = ray.remote(bare.scout)
-    reports = await asyncio.gather(*(_ask_in_time(task, e, backend, limit_s) for e in entries))
+    reports = await _ask_all(entries, backend, hurry_s) if entries else []
     # A back end is a node's own affair, so its name is misspelt only if no node has it.
     refusals = [survey.found for _, survey in reports if isinstance(survey.found, InputError)]
     if refusals and len(refusals) == len(reports):
@@ -117,20 +119,30 @@ def _if_counted(device: Device, counted: int | None) -> Device:
     return dataclasses.replace(device, fault=Fault(_UNCOUNTED, cure))
 
 
-async def _ask_in_time(
-    task: Any, entry: Entry, backend: str | None, limit_s: float
-) -> tuple[str | None, Survey]:
+async def _ask_all(entries: list[Entry], backend: str | None, hurry_s: float) -> list[Report]:
+    """After `hurry_s` the silent are given up, but only once others have shown that they are slow:
+    a short deadline is no fault of a node's."""
+    task, began = ray.remote(bare.scout), time.monotonic()
+    asks = [asyncio.create_task(_ask_in_time(task, entry, backend)) for entry in entries]
+    await asyncio.wait(asks, return_when=asyncio.FIRST_COMPLETED)
+    first_s = time.monotonic() - began
+    limit_s = max(hurry_s, _STRAGGLER * first_s)
+    _, silent = await asyncio.wait(asks, timeout=limit_s - first_s)
+    return [(None, Survey(_silence(limit_s))) if ask in silent else ask.result() for ask in asks]
+
+
+def _silence(limit_s: float) -> Fault:
+    cause = f"the node did not answer within {limit_s:.0f} s"
+    return Fault(cause, "read raylet.out in Ray's logs there", Status.TIMEOUT)
+
+
+async def _ask_in_time(task: Any, entry: Entry, backend: str | None) -> Report:
+    if fault := await freight.deliver(entry["NodeID"]):
+        return None, Survey(fault)
     try:
-        async with asyncio.timeout(limit_s) as clock:
-            if fault := await freight.deliver(entry["NodeID"]):
-                return None, Survey(fault)
-            now = asyncio.get_running_loop().time()
-            if now + _ANSWER_S < (clock.when() or 0):
-                limit_s = _ANSWER_S
-                clock.reschedule(now + limit_s)
-            return await _ask(task, entry, backend)
+        return await asyncio.wait_for(_ask(task, entry, backend), _ANSWER_S)
     except TimeoutError:
-        fault = Fault(f"the node did not answer within {limit_s:.0f} s", _READ_LOGS, Status.TIMEOUT)
+        fault = _silence(_ANSWER_S)
     except RayTaskError as error:
         fault = Fault(f"the inventory failed ({remote.explain(error)})", _INSTALL)
     except RayError as error:
@@ -139,7 +151,7 @@ async def _ask_in_time(
     return None, Survey(fault)
 
 
-async def _ask(task: Any, entry: Entry, backend: str | None) -> tuple[str | None, Survey]:
+async def _ask(task: Any, entry: Entry, backend: str | None) -> Report:
     # It asks for no resources, so that a node that is full of other work answers too.
     options = {"num_cpus": 0, "max_retries": 0, **remote.pinned(entry["NodeID"])}
     if not hasattr(accelerators, "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO_ENV_VAR"):

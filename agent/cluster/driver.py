@@ -98,7 +98,7 @@ def _join(address: str) -> str:
 
 async def _inventory(request: TakeInventory) -> object:
     try:
-        return await census.take(request.backend, request.limit_s)
+        return await census.take(request.backend, request.hurry_s)
     except FleetbenchError as error:
         return error
 

@@ -86,8 +86,7 @@ class ClusterExecutor(Executor):
         self._connect()
         limit_s = START_S + DISCOVERY_S + (environment.DELIVERY_S if self._wheels else 0)
         # One silent node must leave time to measure the others.
-        limit_s = min(limit_s, seconds_until(self._deadline_at) / 2)
-        request = TakeInventory(backend, limit_s)
+        request = TakeInventory(backend, min(limit_s, seconds_until(self._deadline_at) / 2))
         nodes: list[Node] = self._ask(request, limit_s + START_S, "could not list the nodes of")
         self._surveyed = {node.key for node in nodes}
         return nodes

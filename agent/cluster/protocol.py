@@ -27,7 +27,8 @@ class TakeInventory:
     """The reply is a list of nodes, whose keys are Ray's ids for them."""
 
     backend: str | None
-    limit_s: float
+    hurry_s: float
+    """After this, nodes that lag far behind the others are given up."""
 
 
 @dataclass(frozen=True)

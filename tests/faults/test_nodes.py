@@ -1,6 +1,7 @@
 """Faults of GPUs, of nodes and of the head, met by the real CLI on a cluster of separate hosts."""
 
 import shutil
+import time
 
 import pytest
 
@@ -18,9 +19,12 @@ def test_a_hang_and_a_segfault_cost_one_case_each(scene):
 
 
 def test_the_deadline_ends_a_run_that_hangs_and_leaves_the_rest_to_resume(scene):
+    began = time.monotonic()
+    scene.submit("--dry-run").ends(0)
+    deadline_s = round(20 + 2 * (time.monotonic() - began))  # time to plan, whatever the load
     scene.n1.misbehave("*:fp16=hang")
     scene.n2.misbehave("*:fp16=hang")
-    scene.submit("--timeout", "1h", "--max-nodes", 1, deadline_s=75).ends(1)
+    scene.submit("--timeout", "1h", "--max-nodes", 1, deadline_s=deadline_s).ends(1)
     assert scene.statuses() == table(status="pending")
     assert scene.reasons("pending") == {"the run's deadline passed"}
     scene.n1.misbehave("")

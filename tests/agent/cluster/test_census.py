@@ -1,5 +1,7 @@
+import asyncio
 from dataclasses import replace
 
+from fleetbench.agent.cluster import census
 from fleetbench.agent.cluster.bare import may_have_gpu
 from fleetbench.agent.cluster.census import name_of, node_from
 from fleetbench.agent.cluster.remote import Survey
@@ -72,3 +74,14 @@ def test_a_node_without_fleetbench_can_tell_whether_it_has_a_gpu(tmp_path):
     plug("card", "0x10de", "0x030200")
     assert may_have_gpu(tmp_path)
     assert may_have_gpu(tmp_path / "no bus to read")
+
+
+def test_a_short_deadline_gives_up_a_straggler_and_not_every_node(monkeypatch):
+    async def ask(task, entry, backend):
+        await asyncio.sleep(entry["takes_s"])
+        return None, Survey([])
+
+    monkeypatch.setattr(census, "_ask", ask)
+    entries = [{"NodeID": "", "takes_s": seconds} for seconds in (0.05, 3600)]
+    (_, slow), (_, silent) = asyncio.run(census._ask_all(entries, None, hurry_s=0))
+    assert (slow.found, silent.found.status) == ([], "timeout")
