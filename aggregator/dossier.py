@@ -13,7 +13,7 @@ from fleetbench.schemas.errors import InputError
 
 RECENT_RUNS = 12
 _FLAGS = ("op", "pipe", "batch", "layout", "alpha", "beta", "elements", "seed")
-_DEFAULTS = {"op": "gemm", "batch": 1, "layout": "tn", "alpha": 1, "beta": 0, "seed": 0}
+_DEFAULTS = {"op": "gemm", "batch": 1, "layout": "tn", "alpha": 1, "beta": 0, "seed": 1}
 
 
 @dataclass(frozen=True)
