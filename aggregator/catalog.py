@@ -52,7 +52,7 @@ def needed_by(sql: str) -> list[str]:
     """The views that `sql` reads, directly or not, each after those that it reads itself."""
     code = re.sub(r"--.*", "", sql)
     own = {name.lower() for name in re.findall(r"(\w+)\s+AS\s*\(", code, re.IGNORECASE)}
-    read = re.findall(r"""\b(?:FROM|JOIN)\s+"?(\w+)(?:, (\w+))?""", code, re.I)
+    read = re.findall(r"""\b(?:FROM|JOIN)\s+"?(\w+)(?:(?:, |\(')(\w+))?""", code, re.I)
     named = (name.lower() for pair in read for name in pair)
     names = [name for name in named if name in definitions() and name not in own]
     return list(dict.fromkeys(each for name in names for each in closure(name)))

@@ -104,7 +104,7 @@ def _identity(database: Database, device: Mapping[str, str]) -> dict[str, Any]:
     (row,) = database.fetch(
         """FROM (
                SELECT device_id, sku, node, pci_bus_id, state, stale, last_verified_at
-               FROM devices WHERE device_id = $device_id
+               FROM sightings WHERE device_id = $device_id
            ), (
                SELECT
                    arg_max(COLUMNS('^(serial|vbios|driver_version|remapped_rows)$'), measured_at),

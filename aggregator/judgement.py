@@ -50,7 +50,7 @@ def judge_nodes(database: Database) -> Judgement:
     )
     # A stale or unjudged node is incomplete, and no finding.
     troubled = database.fetch(
-        """SELECT 1 FROM latest JOIN devices USING (device_id)
+        """SELECT 1 FROM latest JOIN sightings USING (device)
            WHERE status NOT IN ('ok', 'unsupported') AND (status <> 'busy' OR stale) LIMIT 1"""
     )
     return Judgement(rows, judged.ok and not troubled, judged.devices, judged.notes)
@@ -99,7 +99,7 @@ def _notes(counts: dict[str, int]) -> Iterator[str]:
 
 def _check_peer_by(database: Database) -> None:
     if database.peer_by:
-        labels = database.fetch("SELECT DISTINCT unnest(map_keys(labels)) AS name FROM sightings")
+        labels = database.fetch("SELECT DISTINCT unnest(map_keys(labels)) AS name FROM labelled")
         known = [POWER_LIMIT, *sorted(row["name"] for row in labels)]
         for name in database.peer_by:
             if name not in known:

@@ -2,6 +2,5 @@
 CREATE VIEW devices AS
 SELECT
     device_id, node, sku, vendor, arch, pci_bus_id, labels, source, run_id,
-    last_seen_at, last_verified_at, state,
-    coalesce(last_verified_at < now() - max_age(), true) AS stale
-FROM sightings;
+    last_seen_at, last_verified_at, state, stale
+FROM sightings JOIN labelled USING (device);

@@ -50,7 +50,6 @@ CREATE MACRO typical_load(x) AS {
     memory_clock_mhz: median(x.memory_clock_mhz),
     temperature_c: median(x.temperature_c),
     power_limit_w: median(x.power_limit_w),
-    throttle_reasons: mode(x.throttle_reasons),
     ecc_errors: quantile_disc(x.ecc_errors, 0.5)
 };
 

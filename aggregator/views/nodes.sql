@@ -1,8 +1,7 @@
 -- One row for each node: pass, fail or incomplete, and why.
 CREATE VIEW nodes AS
 WITH expected AS (
-    SELECT device, devices.* FROM devices JOIN sightings USING (device_id)
-    WHERE devices.state <> 'retired'
+    FROM sightings WHERE state <> 'retired'
 ),
 troubles AS (
     SELECT

@@ -11,7 +11,7 @@ WITH troubles AS (
         if(is_failed(status), 2, 4) AS rank, case_id, impl, reason AS cause,
         if(is_failed(status), measured_at, last_verified_at) AS since,
         if(last_verified_at IS NULL, NULL, unit_of(op, dtype)) AS unit
-    FROM latest JOIN (SELECT device_id, state, stale, last_verified_at FROM devices) USING (device_id)
+    FROM latest JOIN (SELECT device_id, state, stale, last_verified_at FROM sightings) USING (device_id)
     -- A wrong result is a regression, or has been accepted.
     WHERE status NOT IN ('ok', 'unsupported', 'wrong') AND (status <> 'busy' OR stale)
 ),
@@ -31,6 +31,6 @@ SELECT
     round(change_pct, 2) AS change_pct, floor(epoch(since))::BIGINT AS since,
     floor(age_days)::INTEGER AS age_days, cause, case_id, impl, cases, expected_rate, unit, alike,
     count(*) FILTER (rank <= 3) OVER () AS faulty, count(*) OVER () AS total
-FROM summed JOIN numbered USING (place) JOIN devices USING (device_id)
+FROM summed JOIN numbered USING (place) JOIN sightings USING (device_id)
 ORDER BY place
 LIMIT $most

@@ -8,4 +8,5 @@ SELECT
         if(name = 'power_limit', round(power_limit_w)::VARCHAR, labels[name]) FOR name IN peer_by()
     ]) AS split
 FROM sightings
+LEFT JOIN (FROM labelled WHERE len(peer_by()) > 0) USING (device)
 WHERE state <> 'retired' AND first_verified IS NOT NULL;

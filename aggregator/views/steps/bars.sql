@@ -32,13 +32,15 @@ spreads AS (
     HAVING peers >= 3
 ),
 noises AS (
-    SELECT xor(series, device) AS alike, median(noise) AS noise FROM histories WHERE is_sample GROUP BY 1
+    SELECT xor(series, device) AS alike, median(noise) AS noise
+    FROM histories WHERE is_sample GROUP BY ALL
 ),
 benchmarks AS (
     SELECT
         peer_group, cutoff, newest, peers, peer_rate,
         -- Devices cannot be closer to each other than each is to itself.
-        slowdown_limit(greatest(deviation, noise), 4 + 16 / peers, 0.03 + 0.20 / peers) AS peer_limit
+        slowdown_limit(greatest(deviation, noise), 4 + 16 / peers, 0.03 + 0.20 / peers)
+            AS peer_limit
     FROM spreads JOIN cutoffs USING (peer_group, cutoff) LEFT JOIN noises USING (alike)
 )
 SELECT DISTINCT ON (peer_group, arrival) peer_group, arrival, cutoff, peers, peer_rate, peer_limit

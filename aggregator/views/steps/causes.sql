@@ -17,14 +17,22 @@ own_kernels AS (
     WHERE impl = 'fleetbench' AND device IN (SELECT device FROM suspects WHERE impl <> 'fleetbench')
     GROUP BY ALL
 ),
+throttles AS (
+    SELECT device, alike, run_id, throttle_reasons FROM counted
+    WHERE run_id IN (SELECT run_id FROM suspects)
+        AND series IN (SELECT series_key(device, alike) FROM suspects)
+),
 compared AS (
     SELECT
-        suspects.*,
-        impl <> 'fleetbench' AND if(kind = 'peer', is_as_its_peers, is_as_before) AS is_library_alone,
+        suspects.*, throttle_reasons,
+        impl <> 'fleetbench' AND if(kind = 'peer', is_as_its_peers, is_as_before)
+            AS is_library_alone,
         -- A clock that fell by less than half as much as the rate explains little.
         load_now.clock_mhz < load_then.clock_mhz * (1 + change / 2) AS is_clock_low,
-        list_has_any(load_now.throttle_reasons, ['sw_thermal', 'hw_thermal']) AS is_too_hot
-    FROM suspects LEFT JOIN own_kernels USING (device, case_id)
+        list_has_any(throttle_reasons, ['sw_thermal', 'hw_thermal']) AS is_too_hot
+    FROM suspects
+    LEFT JOIN own_kernels USING (device, case_id)
+    LEFT JOIN throttles USING (device, alike, run_id)
 ),
 clued AS (
     SELECT *, list_filter([
@@ -42,7 +50,7 @@ clued AS (
             )
         ),
         clue(
-            list_has_any(load_now.throttle_reasons, ['hw_power_brake', 'hw_slowdown'])
+            list_has_any(throttle_reasons, ['hw_power_brake', 'hw_slowdown'])
                 AND NOT is_too_hot, 'power_brake',
             'slowed by its hardware, as when the power supply falters'
         ),

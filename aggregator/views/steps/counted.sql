@@ -1,17 +1,3 @@
--- The results that count, with their rates and keys.
+-- The results that count.
 CREATE VIEW counted AS
-SELECT
-    *,
-    coalesce(tflops, gb_per_s) AS rate,
-    hash(device_id) AS device,
-    moment_of(measured_at, run_id) AS moment,
-    like_key(sku, case_id, impl, kernel_id, source, method_version) AS alike,
-    series_key(device, alike) AS series,
-    hash(series, moment) AS row_key,
-    -- Devices that ran the same code on the same data vote with their output. NumPy is left out,
-    -- as its sums depend on the number of threads.
-    input_digest IS NOT NULL AND output_digest IS NOT NULL AND impl <> 'numpy' AS is_vote,
-    hash(alike, algorithm, compiler_version, library_version, input_digest) AS ballot,
-    hash(ballot, output_digest) AS poll
-FROM results
-WHERE run_id NOT IN (FROM retired_runs);
+FROM keyed('results');

@@ -7,14 +7,17 @@ chosen AS MATERIALIZED (
     SELECT *, true AS is_outlier FROM outliers
     UNION ALL
     SELECT unnest(min(row_key, 50)), peer_group, groups.cutoff, false
-    FROM verdicts JOIN (SELECT DISTINCT peer_group, cutoff FROM outliers) AS groups USING (peer_group)
+    FROM verdicts
+    JOIN (SELECT DISTINCT peer_group, cutoff FROM outliers) AS groups USING (peer_group)
     WHERE arrival <= groups.cutoff AND NOT is_slow_for_its_peers
     GROUP BY peer_group, groups.cutoff
 ),
 -- The older ones are in `evidence`, so DuckDB can skip the files of earlier runs.
+recent AS (
+    SELECT results.* FROM results JOIN recently ON measured_at >= since
+),
 found AS (
-    SELECT detailed.* FROM detailed JOIN recently ON measured_at >= since
-    WHERE row_key IN (SELECT row_key FROM chosen)
+    FROM detailed('recent') WHERE row_key IN (SELECT row_key FROM chosen)
     UNION ALL
     SELECT evidence.* FROM evidence JOIN recently ON measured_at < since
 )

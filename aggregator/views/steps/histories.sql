@@ -11,7 +11,9 @@ WITH trail AS (
     WINDOW in_time AS (PARTITION BY series ORDER BY measured_at, run_id)
 ),
 starts AS (
-    SELECT series, max(rate) AS best_start FROM trail WHERE place <= least(5, earlier) GROUP BY series
+    SELECT series, max(rate) AS best_start FROM trail
+    WHERE place <= least(5, earlier)
+    GROUP BY series
 ),
 pasts AS (
     SELECT
@@ -29,7 +31,7 @@ pasts AS (
 norms AS (
     SELECT
         series, device, cohort, is_sample, earlier, fast_until, rate,
-        -- A few results may be steady by luck, where the cohort or the device's other cases are not.
+        -- A few results may be steady by luck, where its cohort or other cases are not.
         greatest(
             own_noise,
             coalesce(cohort_noise, median(own_noise) OVER (PARTITION BY cohort)),

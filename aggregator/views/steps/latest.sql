@@ -26,4 +26,5 @@ JOIN sightings USING (device)
 LEFT JOIN troubles ON troubles.row_key = hash(series, last_moment)
 WHERE is_latest
     AND state <> 'retired'
-    AND (kinds.sku IS NOT NULL OR node IS NULL OR coalesce(troubles.run_id = sightings.run_id, true));
+    -- As in `sightings`, a row with no SKU counts only until the next run.
+    AND (kinds.sku IS NOT NULL OR (troubles.run_id = sightings.run_id) IS NOT false);

@@ -2,6 +2,7 @@
 CREATE VIEW polls AS
 SELECT
     ballot, poll,
+    hash(any_value(output_digest)) AS digest,
     sum(count(*)) OVER (PARTITION BY ballot) - count(*) AS rival_rows,
     -- A device votes once a run, so rows bound the devices from both sides. That settles a
     -- landslide, and spares nearly every row the exact count.

@@ -21,7 +21,7 @@ last_known AS (
 ),
 described AS (
     SELECT
-        seen.*, last_known.node, power_limit_w, device_id, sku, vendor, arch, pci_bus_id, labels,
+        seen.*, last_known.node, power_limit_w, device_id, sku, vendor, arch, pci_bus_id,
         source, run_id, status, measured_at
     FROM seen JOIN last_known USING (device) JOIN evidence USING (row_key)
 ),
@@ -41,6 +41,7 @@ imported_censuses AS (
 SELECT
     described.* EXCLUDE (status, measured_at),
     coalesce(measured_at < census_at, false) AS is_left_out,
+    coalesce(last_verified_at < now() - max_age(), true) AS stale,
     CASE
         WHEN retired_at >= coalesce(last_seen_at, retired_at) THEN 'retired'
         WHEN status = 'lost' OR is_left_out THEN 'absent'

@@ -48,7 +48,7 @@ moved_cohorts AS (
         typical_load(load_now) AS load_now, typical_load(load_then) AS load_then,
         quantile_disc(since, 0.25) AS since,
         max(measured_at) AS measured_at, arg_max(run_id, measured_at) AS run_id,
-        min(device) AS device
+        arg_max(device, measured_at) AS device
     FROM spells
     WHERE is_sample AND shift IS NOT NULL
     GROUP BY cohort

@@ -1,0 +1,6 @@
+-- Each device's labels, as in its latest run.
+CREATE VIEW labelled AS
+SELECT hash(device_id) AS device, any_value(labels) AS labels
+FROM results
+WHERE hash(device_id, run_id) IN (SELECT hash(device_id, run_id) FROM sightings)
+GROUP BY device;
