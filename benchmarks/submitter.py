@@ -64,7 +64,7 @@ def fleet(count):
 
 def outcome(draw, case):
     rate = 600 + 4 * draw.random()
-    trace = tuple(rate + draw.random() for _ in range(22))
+    trace = tuple(round(rate + draw.gauss(0, 20), 1) for _ in range(22))  # four digits
     return Outcome(
         Status.OK,
         code=Code(f"wgmma-{case:016x}", "sm_90a", True, None, "nvrtc 13.0"),
