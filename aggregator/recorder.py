@@ -6,6 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -51,6 +52,8 @@ class Recorder:
         self._flushed_at = clock()
         self.is_published = False
         self._hold = contextlib.ExitStack()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
         store.check_writable(self._folder, self._month)
         snapshot.check_format(store)
 
@@ -74,7 +77,12 @@ class Recorder:
     def add(self, results: Iterable[Result]) -> None:
         """Call it at least once a second, if need be with no results."""
         self._waiting += results
-        if self._clock() - self._flushed_at >= _FLUSH_S or len(self._waiting) >= _MOST_WAITING:
+        if len(self._waiting) >= _MOST_WAITING:
+            # In a flood, a part is encoded on another core while the next rows are taken in.
+            self._flushed_at, rows = self._clock(), to_table(self._waiting, self.run_id, self._tag)
+            self._await_writer()
+            self._writing, self._waiting = self._writer.submit(self._write_part, rows), []
+        elif self._clock() - self._flushed_at >= _FLUSH_S:
             self.flush()
 
     def give_up(self, rows: pa.Table, reason: str) -> None:
@@ -87,6 +95,7 @@ class Recorder:
 
     def flush(self) -> None:
         """May be called again after an interrupt: a row that is written twice is read once."""
+        self._await_writer()
         if self._waiting:
             self._flushed_at = self._clock()
             self._write_part(to_table(self._waiting, self.run_id, self._tag))
@@ -115,6 +124,7 @@ class Recorder:
 
     def close(self) -> None:
         """From now on, another process may resume the run."""
+        wait([self._writing] if self._writing else [])
         self._hold.close()
 
     def _claim(self) -> None:
@@ -160,6 +170,13 @@ class Recorder:
         except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
             why = f"{self._store.path(name)}: {_why(error)}"
             raise RunError(f"run {self.run_id} cannot be {purpose}: {why}") from None
+
+    def _await_writer(self) -> None:
+        """Raises its error, once. The rows of a part that failed stay `pending`."""
+        if writing := self._writing:
+            wait([writing])
+            self._writing = None
+            writing.result()
 
     def _write_part(self, rows: pa.Table) -> None:
         self._parts += 1

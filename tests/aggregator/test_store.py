@@ -34,6 +34,23 @@ def test_the_plan_shows_as_pending_and_results_replace_it_within_two_seconds(tmp
     assert parquet.unseal_json(settings.read_bytes()) == {"suite": "quick"}
 
 
+def test_a_flood_of_rows_is_written_aside_and_its_failure_is_not_missed(tmp_path, monkeypatch):
+    monkeypatch.setattr("fleetbench.aggregator.recorder._MOST_WAITING", 1)
+    recorder = Recorder(Store(tmp_path))
+    recorder.begin((TWO_CASES,), {})
+    recorder.add([Result(TWO_CASES, BF16, ok(1.0))])
+    recorder.flush()
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(os, "fsync", full)
+    recorder.add([Result(TWO_CASES, FP64, ok(2.0))])
+    with pytest.raises(RunError, match="No space left on device"):
+        recorder.publish()
+    assert column(tmp_path, STATUSES) == ["ok", "pending"]
+
+
 def test_a_finished_run_is_one_file_that_plain_duckdb_reads(tmp_path):
     run_id = record(tmp_path, (TWO_CASES, ok(1.0), outcome("wrong", "no"))).run_id
     assert sorted(str(path.relative_to(tmp_path)) for path in files(tmp_path)) == [

@@ -55,6 +55,7 @@ def nodes(executor):
     return executor.inventory(None)
 
 
+@pytest.mark.slow
 def test_submit_gives_one_row_for_each_gpu_and_case_from_the_right_node(fleet, tmp_path):
     command = ["submit", "--all-nodes", "--address", fleet.address, "--store", tmp_path]
     done = subprocess.run(
