@@ -51,6 +51,7 @@ test-cuda12: setup
 
 # The oldest Ray, and the oldest of each other dependency. That Ray cannot be kept to loopback, so
 # it runs only in a network of its own. The optional tools are not in this environment, hence CI=.
+# It has no compiler and refuses a private Ray, and its Typer words the help a little differently.
 oldest := "$(VENV)/oldest/bin/python"
 test-oldest: setup
 	$(python) -m venv "$(VENV)/oldest"
@@ -58,7 +59,8 @@ test-oldest: setup
 		-c pins/oldest.txt --editable . hypothesis psutil pytest pytest-timeout
 	$(oldest) -m pytest -m slow tests/agent/wheels/test_joining.py $(ARGS)
 	CI= unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
-		$(oldest) -m pytest tests/aggregator tests/cli $(ARGS)
+		$(oldest) -m pytest tests/aggregator tests/cli \
+		-k "not cubins and not through_a_private_ray and not reference_is_up" $(ARGS)
 
 setup:
 	@$(bootstrap)

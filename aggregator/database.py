@@ -176,7 +176,7 @@ def _explain(error: Exception) -> InputError:
     text = str(error)
     if table := _missing_table(error):
         return unknown("view", table, VIEWS)
-    if "must be at the top level" in text:
+    if "must be at the top level" in text or "A CTE needs a SELECT" in text:
         return InputError("only a SELECT statement is allowed, in a WITH clause too")
     if "extension" in text and "INSTALL" in text:
         return InputError("the query needs a DuckDB extension, and fleetbench loads none")

@@ -11,7 +11,7 @@ import xxhash
 
 PACKS = "packs"
 SMALL_BYTES = 256 * 1024
-_MEAN_MEMBERS = 96
+_MEAN_MEMBERS, _FEWEST_MEMBERS = 96, 16
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Pack:
 
 
 def ends_pack(name: str) -> bool:
-    """By the name alone, so that a file that comes late or goes changes only its own pack."""
+    """By the name alone, so that a file that comes late or goes changes few packs."""
     return xxhash.xxh3_64_intdigest(name.encode(errors="replace")) % _MEAN_MEMBERS == 0
 
 
@@ -32,7 +32,7 @@ def group(small_files: Iterable[tuple[str, bytes]]) -> Iterator[Pack]:
     for name, seal in small_files:
         members.append(name)
         digest.update(seal)
-        if ends_pack(name):
+        if ends_pack(name) and len(members) >= _FEWEST_MEMBERS:
             yield Pack(f"{PACKS}/{digest.hexdigest()}.parquet", tuple(members))
             members, digest = [], xxhash.xxh3_128()
     yield Pack(None, tuple(members))

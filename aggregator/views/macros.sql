@@ -1,7 +1,8 @@
 -- What the views share.
 
 -- Settings. In your own DuckDB, set these variables before the views are made.
-CREATE MACRO max_age() AS to_seconds(coalesce(getvariable('max_age_s'), 7 * 86400)::DOUBLE);
+CREATE MACRO max_age() AS
+to_seconds(least(coalesce(getvariable('max_age_s'), 7 * 86400)::DOUBLE, 1e10));  -- three centuries
 CREATE MACRO peer_by() AS coalesce(getvariable('peer_by'), [])::VARCHAR[];
 
 -- Nothing was learnt about the device.

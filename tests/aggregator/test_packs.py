@@ -11,6 +11,7 @@ RATES = "SELECT tflops FROM results ORDER BY 1"
 def packed(tmp_path, monkeypatch):
     """Twelve runs, and packs of three on average."""
     monkeypatch.setattr(packs, "_MEAN_MEMBERS", 3)
+    monkeypatch.setattr(packs, "_FEWEST_MEMBERS", 1)
     rate = 0
     while rate < 12 or not list(tmp_path.glob("packs/*")):
         record(tmp_path, (gpu(), ok(rate := rate + 1)))
