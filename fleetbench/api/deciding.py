@@ -2,8 +2,8 @@
 
 from fleetbench.aggregator import decisions
 from fleetbench.aggregator.decisions import Decision
-from fleetbench.api.fleet import as_names
-from fleetbench.api.reading import Location, Names, open_database, open_store
+from fleetbench.api.names import Names, as_names
+from fleetbench.api.reading import Location, open_database, open_store
 from fleetbench.schemas.errors import InputError
 
 

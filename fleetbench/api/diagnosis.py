@@ -9,7 +9,7 @@ from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.local import LocalExecutor
 from fleetbench.agent.planning import plan
 from fleetbench.api import fleet
-from fleetbench.api.fleet import Names
+from fleetbench.api.names import Names
 from fleetbench.api.progress import Progress
 from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.plan import Target

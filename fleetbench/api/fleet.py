@@ -1,19 +1,18 @@
 """What measuring and diagnosing share: the choice of devices, and where to look for them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.selection import Selection
+from fleetbench.api.names import Names, as_names
 from fleetbench.api.progress import Progress
 from fleetbench.schemas.catalogue import Catalogue
 from fleetbench.schemas.device import CPU, Node
 from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.plan import Plan
 from fleetbench.schemas.text import plural
-
-Names = str | Iterable[str] | None
 
 
 def select(all_nodes: bool, node: Names, exclude: Names, sku: Names, gpu: Names) -> Selection:
@@ -41,7 +40,3 @@ def announce(executor: Executor, targets: Plan, backend: str | None, progress: P
     if backend != CPU and any(target.device.is_cpu for target in targets):
         why = "SYCL has no GPU to drive here" if backend == "sycl" else "No GPU was found"
         progress.message(f"{why}, so fleetbench measures the CPU.")
-
-
-def as_names(given: Names) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())

@@ -11,7 +11,7 @@ from fleetbench.agent import backends, tuner
 from fleetbench.agent.inventory import this_machine
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
-from fleetbench.api.fleet import Names, as_names
+from fleetbench.api.names import Names, as_names
 from fleetbench.kernels import architectures, hiprtc
 from fleetbench.kernels.architectures import Gap
 from fleetbench.kernels.binary import Binary

@@ -10,7 +10,8 @@ from pathlib import Path
 from fleetbench.aggregator.render.html.page import Page, page
 from fleetbench.aggregator.render.prometheus import REPORTS, metrics
 from fleetbench.api import defaults
-from fleetbench.api.reading import Location, Names, open_database
+from fleetbench.api.names import Names
+from fleetbench.api.reading import Location, open_database
 from fleetbench.schemas.errors import InputError, RunError
 
 

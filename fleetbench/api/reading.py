@@ -3,17 +3,17 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from fleetbench.aggregator import comparison, dossier, export, judgement, report
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.render import prometheus
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults
+from fleetbench.api.names import Names, as_names
 from fleetbench.schemas.text import parse_duration
 
 Location = str | os.PathLike[str]
-Names = str | Iterable[str] | None
 
 
 class DamageWarning(UserWarning):
@@ -103,7 +103,7 @@ def open_store(location: Location | None) -> Store:
 def open_database(
     location: Location | None, max_age: str | float = defaults.MAX_AGE, peer_by: Names = None
 ) -> Iterator[Database]:
-    names = [peer_by] if isinstance(peer_by, str) else list(peer_by or ())
+    names = as_names(peer_by)
     with Database(open_store(location), parse_duration(max_age, "max-age"), names) as database:
         for damage in database.damaged:
             warnings.warn(str(damage), DamageWarning, stacklevel=4)

@@ -13,7 +13,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import Store
 from fleetbench.api import defaults, fleet
 from fleetbench.api.expectation import Expectation, read_expectation
-from fleetbench.api.fleet import Names
+from fleetbench.api.names import Names, as_names
 from fleetbench.api.reading import Location, open_store
 from fleetbench.kernels import architectures
 from fleetbench.kernels.tuning import read_tuning
@@ -127,7 +127,7 @@ def check(suite: Location | None, keywords: ClusterKeywords, started_at: float) 
         given={"suite": suite, **given},
         stale_s=parse_duration(given["stale"], "stale") if "stale" in given else None,
         expectation={} if expect is None else read_expectation(Path(expect).expanduser()),
-        peer_by=fleet.as_names(keywords.get("peer_by")),
+        peer_by=as_names(keywords.get("peer_by")),
     )
 
 

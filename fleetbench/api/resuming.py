@@ -14,6 +14,7 @@ from fleetbench.aggregator import report
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.recorder import read_settings
 from fleetbench.api import defaults, fleet, settings
+from fleetbench.api.names import as_names
 from fleetbench.api.reading import Location, open_store
 from fleetbench.api.request import ClusterKeywords, Request, override
 from fleetbench.schemas.device import Node
@@ -72,7 +73,7 @@ def find(suite: Location | None, keywords: ClusterKeywords, started_at: float) -
         tag=run["tag"],
         store=store,
         given=arguments,
-        peer_by=fleet.as_names(arguments.get("peer_by")),
+        peer_by=as_names(arguments.get("peer_by")),
     )
     names = frozenset((*(row["node"] for row in nodes), *stored.get("nodes", ())))
     return CutOff(run_id, request, stored, names)
