@@ -1,5 +1,6 @@
 """Keeps the promise of exactly one result for each target and case, whatever happens."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -37,14 +38,15 @@ def account(
     What it leaves unanswered is `lost`. If a RunError cuts it off, that says nothing of the
     devices, so what is left stays `pending`, with the error as the reason.
     """
-    owed = {(at, case) for at, target in enumerate(plan) for case in range(len(target.cases))}
+    # A case is owed for as long as its ceiling is here.
+    owed = [dict(ceilings) for ceilings in _ceilings(plan)]
 
     def settle(answers: Iterable[Answer]) -> list[Result]:
         results = []
         for at, case, outcome in answers:
-            if (at, case) in owed:
-                owed.remove((at, case))
-                results.append(_if_credible(Result(plan[at], plan[at].cases[case], outcome)))
+            if ceiling := owed[at].pop(case, None):
+                result = Result(plan[at], plan[at].cases[case], outcome)
+                results.append(_refused(result) if (outcome.sustained or 0) > ceiling else result)
         return results
 
     yield settle(
@@ -60,18 +62,25 @@ def account(
             yield from map(settle, measure(work))
     except RunError as error:
         rest = Status.PENDING, str(error)
-    if owed:
+    if any(owed):
         outcome = Outcome(*rest)
-        yield settle([Answer(at, case, outcome) for at, case in sorted(owed)])
+        yield settle([Answer(at, case, outcome) for at, cases in enumerate(owed) for case in cases])
 
 
-def _if_credible(result: Result) -> Result:
+def _ceilings(plan: Plan) -> Iterator[Mapping[int, float]]:
+    """For each target, the highest credible rate of each case. Like cards share theirs."""
+    known: dict[tuple[int, int], dict[int, float]] = {}
+    for target in plan:
+        if (kind := (id(target.sku), id(target.cases))) not in known:
+            peaks = (target.sku and target.sku.peak(case) for case in target.cases)
+            known[kind] = dict(enumerate(_MOST_OF_PEAK * (peak or math.inf) for peak in peaks))
+        yield known[kind]
+
+
+def _refused(result: Result) -> Result:
     target, case, outcome = result
-    rate = outcome.sustained
-    if not (rate and target.sku and (peak := target.sku.peak(case))):
-        return result
-    if rate <= _MOST_OF_PEAK * peak:
-        return result
+    assert target.sku
+    rate, peak = outcome.sustained, target.sku.peak(case)
     unit = "TFLOP/s" if outcome.rates.tflops else "GB/s"
     reason = (
         f"{rate:,.1f} {unit} cannot be right, as the peak of {target.sku.name} is {peak:,g}; "

@@ -5,7 +5,6 @@ decoding every page. So each file's footer also holds a seal: its format and a h
 bytes. Other readers see one more key in the metadata.
 """
 
-import io
 import json
 import os
 import re
@@ -48,7 +47,7 @@ class NewerFormatError(Exception):
 
 def encode(table: pa.Table) -> bytes:
     """Of results, or of any other rows that have a `schema_version`."""
-    sink = io.BytesIO()
+    sink = pa.BufferOutputStream()  # a Python file would wait for the GIL at each page
     version = max(table["schema_version"].unique().to_pylist(), default=SCHEMA_VERSION)
     # Measured figures hardly compress, and plain ones are read several times faster.
     packed = [leaf for field in table.schema if field.name not in _NOISY for leaf in _leaves(field)]
@@ -58,10 +57,11 @@ def encode(table: pa.Table) -> bytes:
         use_dictionary=packed,
         compression=dict.fromkeys(packed, "zstd"),
         write_page_checksum=True,
+        write_batch_size=16_384,
     ) as writer:
         writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
         writer.add_key_value_metadata({"seal": _blank_seal(version)})
-    return _sealed(sink.getvalue())
+    return _sealed(sink.getvalue().to_pybytes())
 
 
 def seal_json(content: Mapping[str, object]) -> bytes:

@@ -98,11 +98,14 @@ def _distinct(items: Sequence[Item]) -> tuple[list[Item], Places]:
 
 
 def _spread(columns: Mapping[str, Sequence[Any]], places: Places) -> dict[str, pa.Array]:
-    indices = pa.array(places)
-    return {
-        name: pa.array(values, SCHEMA.field(name).type).take(indices)
-        for name, values in columns.items()
-    }
+    indices, is_in_place = pa.array(places), np.array_equal(places, np.arange(len(places)))
+
+    def spread(values: pa.Array) -> pa.Array:
+        if values.null_count == len(values):
+            return pa.nulls(len(places), values.type)
+        return values if is_in_place and len(values) == len(places) else values.take(indices)
+
+    return {name: spread(pa.array(columns[name], SCHEMA.field(name).type)) for name in columns}
 
 
 def _fields(items: Sequence[object], names: Iterable[str]) -> Columns:

@@ -77,15 +77,16 @@ def _constant(value: object, type: pa.DataType, count: int) -> pa.ChunkedArray:
     return pa.chunked_array([chunk] * (count // _CHUNK_ROWS + 1))[:count]
 
 
-def spread(kinds: Sequence[Mapping[str, Any]], kind_of_row: Any) -> dict[str, pa.Array]:
+def spread(kinds: Sequence[Mapping[str, Any]], kind_of_row: Any) -> dict[str, Any]:
     """Columns from a few kinds of row, so that Python works once for a kind and not for a row."""
-    names = dict.fromkeys(name for kind in kinds for name in kind)
-    return {
-        name: pa.array([kind.get(name) for kind in kinds], SCHEMA.field(name).type).take(
-            kind_of_row
-        )
-        for name in names
-    }
+    columns = {}
+    for name in dict.fromkeys(name for kind in kinds for name in kind):
+        values, type = [kind.get(name) for kind in kinds], SCHEMA.field(name).type
+        if len(set(values)) == 1:
+            columns[name] = _constant(values[0], type, len(kind_of_row))
+        else:
+            columns[name] = pa.array(values, type).take(kind_of_row)
+    return columns
 
 
 def case_columns(case: Case, layout_is_known: bool = False) -> dict[str, Any]:

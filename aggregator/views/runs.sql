@@ -8,8 +8,9 @@ SELECT
     max(measured_at) AS ended_at,
     run_id NOT IN (SELECT run_id FROM unfinished) AS finished,
     run_id IN (SELECT run_id FROM retired_runs) AS retired,
-    count(DISTINCT node) AS nodes,
-    count(DISTINCT device_id) AS devices,
+    -- Over a long history, the names themselves would fill the memory.
+    count(DISTINCT if(node IS NULL, NULL, hash(node))) AS nodes,
+    count(DISTINCT hash(device_id)) AS devices,
     count(*) AS expected,
     count(*) FILTER (status = 'ok') AS verified,
     count(*) FILTER (status = 'unsupported') AS unsupported,
