@@ -12,9 +12,8 @@ from fleetbench.aggregator import parquet
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.dossier import find_device
 from fleetbench.aggregator.report import find_run
-from fleetbench.aggregator.snapshot import DECISIONS
-from fleetbench.aggregator.store import Store
-from fleetbench.schemas.arrow import DECISIONS as DECISION_SCHEMA
+from fleetbench.aggregator.store import DECISIONS, Store
+from fleetbench.schemas.arrow import DECISION_SCHEMA
 from fleetbench.schemas.errors import InputError, unknown
 from fleetbench.schemas.result import SCHEMA_VERSION
 

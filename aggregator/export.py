@@ -7,8 +7,8 @@ import duckdb
 import pyarrow as pa
 
 from fleetbench.aggregator import catalog, snapshot
-from fleetbench.aggregator.store import RESULTS, RUNS, Store
-from fleetbench.schemas.arrow import DECISIONS, KEY, SCHEMA
+from fleetbench.aggregator.store import DECISIONS, RESULTS, RUNS, Store
+from fleetbench.schemas.arrow import DECISION_SCHEMA, KEY, SCHEMA
 
 _HEADER = """-- fleetbench's views, over the store's files as they were when this was written.
 SET TimeZone = 'UTC';"""
@@ -30,7 +30,7 @@ def script(store: Store) -> str:
     sources = {
         "published": source(RESULTS, SCHEMA),
         "unfinished": source(RUNS, SCHEMA, _LAST_PART),
-        "decided": source(snapshot.DECISIONS, DECISIONS),
+        "decided": source(DECISIONS, DECISION_SCHEMA),
     }
     names = dict.fromkeys(step for view in catalog.VIEWS for step in catalog.closure(view))
     lines = [_HEADER, *(f"-- {str(damage)!r}" for damage in files.damaged)]

@@ -13,12 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetbench.aggregator import packs, parquet
-from fleetbench.aggregator.store import RESULTS, RUNS, Store, cause, run_id_of
-from fleetbench.schemas.arrow import DECISIONS as DECISION_SCHEMA
-from fleetbench.schemas.arrow import KEY, SCHEMA
+from fleetbench.aggregator.store import DECISIONS, RESULTS, RUNS, Store, cause, run_id_of
+from fleetbench.schemas.arrow import DECISION_SCHEMA, KEY, SCHEMA
 from fleetbench.schemas.errors import FleetbenchError, InputError
 
-DECISIONS = "decisions"
 WHOLE = "-whole.parquet"
 """The end of the name of a part that holds all of its run's rows so far."""
 

@@ -11,7 +11,7 @@ from fleetbench.aggregator.files.directory import Directory
 from fleetbench.aggregator.files.directory import cause as cause
 from fleetbench.schemas.errors import InputError
 
-RUNS, RESULTS = "runs", "results"
+RUNS, RESULTS, DECISIONS = "runs", "results", "decisions"
 
 
 class Store:

@@ -1,9 +1,9 @@
 """How long importing and judging a large SuperBench file takes, beside a plain json.loads pass.
 
-    python benchmarks/importing.py [--nodes 10000] [--other-metrics 0]
+    python benchmarks/importing.py [--nodes 10000] [--other-metrics 380]
 
-The file is seeded: 8 GPUs a node and 9 GEMM metrics, with one GPU in 1,000 made 20% slow. A real
-file also has about 390 metrics that are not GEMMs, which --other-metrics adds.
+The file is seeded: 8 GPUs a node and 9 GEMM metrics, with one GPU in 1,000 made 20% slow. Metrics
+that are not GEMMs bring each line to the size of those in SuperBench's own sample: 460 keys, 21 KB.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def write_file(path: Path, nodes: int, other_metrics: int) -> set[str]:
     random = np.random.default_rng(1)
     is_slow = random.random((nodes, GPUS)) < 0.001
     keys = [f"gemm-flops/{metric}:{gpu}" for metric in GFLOPS for gpu in range(GPUS)]
-    keys += [f"nccl-bw/allreduce_{size}_busbw:0" for size in range(other_metrics)]
+    keys += [f"nccl-bw/reduce_{size}:0" for size in range(other_metrics)]
     codes = {f"gemm-flops/return_code:{gpu}": 0 for gpu in range(GPUS)}
     with path.open("w") as file:
         for node in range(nodes):
@@ -54,7 +54,7 @@ def write_file(path: Path, nodes: int, other_metrics: int) -> set[str]:
             values = np.append(rates, np.full(other_metrics, 200)) * random.normal(
                 1, 0.003, len(keys)
             )
-            figures = dict(zip(keys, values.round(2).tolist(), strict=True))
+            figures = dict(zip(keys, values.tolist(), strict=True))
             print(json.dumps({"node": f"node-{node:05}"} | codes | figures), file=file)
     return {f"node-{node:05}/index:{gpu}" for node, gpu in np.argwhere(is_slow)}
 
@@ -75,7 +75,7 @@ def measure(*command: object) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000)
-    parser.add_argument("--other-metrics", type=int, default=0)
+    parser.add_argument("--other-metrics", type=int, default=380)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path, store = Path(folder, "results-summary.jsonl"), f"--store={folder}/store"

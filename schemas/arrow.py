@@ -84,7 +84,7 @@ SCHEMA = pa.schema(
     ]
 )
 
-DECISIONS = pa.schema(
+DECISION_SCHEMA = pa.schema(
     [
         ("schema_version", pa.int32()),
         ("decision_id", _TEXT),

@@ -1,5 +1,6 @@
 """The figures in SuperBench's results-summary.jsonl, as flat arrays."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from fleetbench.aggregator.importers.batch import check_count
@@ -42,13 +44,12 @@ def parse_summary(text: str, source: str, shape: Shape) -> Summary:
     metrics: list[Metric] = []
     other_keys: set[str] = set()
     seen: dict[str, tuple[int, list[int], NDArray[np.float64]]] = {}
-    keys: list[str] = []
+    layouts: dict[tuple[str, ...], tuple[list[str], list[int]]] = {}
     count = 0
     for line, start, record in _records(text, source):
         node = _pop_node(record, f"{source}, line {line}")
-        # Nearly every line has the keys of the one before, which need not be looked up again.
-        if (found := list(record)) != keys or not seen:
-            keys = found
+        # Nearly every line has the keys of an earlier one, which need not be looked up again.
+        if not (layout := layouts.get(keys := tuple(record))):
             for key in keys:
                 if key in places or key in other_keys:
                     continue
@@ -58,7 +59,8 @@ def parse_summary(text: str, source: str, shape: Shape) -> Summary:
                 else:
                     other_keys.add(key)
             wanted = sorted(record.keys() & places.keys(), key=places.__getitem__)
-            chosen = [places[key] for key in wanted]
+            layout = layouts[keys] = wanted, [places[key] for key in wanted]
+        wanted, chosen = layout
         values = _numbers([record[key] for key in wanted])
         if values is None:
             key = next(key for key in wanted if _numbers([record[key]]) is None)
@@ -88,11 +90,11 @@ def parse_summary(text: str, source: str, shape: Shape) -> Summary:
 
 def _records(text: str, source: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """Each object, after its line and its offset."""
-    decoder, line, counted, end = json.JSONDecoder(), 1, 0, 0
+    line, counted, end = 1, 0, 0
     while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
-            record, end = decoder.raw_decode(text, start)
+            record, end = _decode(text, start)
         except json.JSONDecodeError as error:
             # A line that was cut short shows only where the next one starts.
             rest = text[start : error.pos].rstrip()
@@ -103,6 +105,18 @@ def _records(text: str, source: str) -> Iterator[tuple[int, int, dict[str, Any]]
         if not isinstance(record, dict):
             raise InputError(f"{source}, {_place(text, start)}: not a node's JSON object")
         yield line, start, record
+
+
+def _decode(text: str, start: int) -> tuple[Any, int]:
+    """The value at `start`, and its end.
+
+    orjson is four times as fast, but takes only a whole line of strict JSON. Python's reader also
+    takes NaN, and objects that share a line or span several.
+    """
+    if (start == 0 or text[start - 1] == "\n") and (end := text.find("\n", start)) > 0:
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(text[start:end]), end
+    return json.JSONDecoder().raw_decode(text, start)
 
 
 def _pop_node(record: dict[str, Any], place: str) -> str:

@@ -1,7 +1,12 @@
 import json
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from fleetbench.aggregator.importers.metrics import DEFAULT_SHAPE
+from fleetbench.aggregator.importers.summary import parse_summary
 from fleetbench.schemas.errors import InputError
 
 OPTIONS = {"sku": "NVIDIA A100-SXM4-80GB", "measured_at": "2024-06-30 12:00"}
@@ -95,6 +100,19 @@ def test_a_copy_adds_nothing_and_a_grown_file_adds_its_new_nodes(load):
     assert load(pretty, **OPTIONS).stored_as is None
     assert load(first + first + lines(b=flops(1000, 2000)), **OPTIONS).added == 2
     assert len(load.rows("run_id")) == 4
+
+
+FIGURES = st.lists(st.floats() | st.integers(-(10**25), 10**25), min_size=1, max_size=4)
+
+
+@given(st.lists(FIGURES, min_size=1, max_size=4), st.sampled_from([None, 1]), st.booleans())
+def test_figures_are_read_exactly_however_the_objects_lie_on_lines(nodes, indent, is_array):
+    records = [{"node": f"n{place}"} | flops(*rates) for place, rates in enumerate(nodes)]
+    pieces = [records] if is_array else records
+    text = "".join(json.dumps(piece, indent=indent) + "\n" for piece in pieces)
+    summary = parse_summary(text, "file", DEFAULT_SHAPE)
+    assert summary.nodes == [record["node"] for record in records]
+    np.testing.assert_array_equal(summary.values, [float(x) for rates in nodes for x in rates])
 
 
 def test_other_figures_under_the_same_time_are_refused(load):
