@@ -1,6 +1,6 @@
 """How long importing and judging a large SuperBench file takes, beside a plain json.loads pass.
 
-    python benchmarks/importing.py [--nodes 10000] [--other-metrics 380]
+    python benchmarks/importing.py [--nodes 10000] [--other-metrics 380] [--repeats 5]
 
 The file is seeded: 8 GPUs a node and 9 GEMM metrics, with one GPU in 1,000 made 20% slow. Metrics
 that are not GEMMs bring each line to the size of those in SuperBench's own sample: 460 keys, 21 KB.
@@ -9,6 +9,7 @@ that are not GEMMs bring each line to the size of those in SuperBench's own samp
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -72,36 +73,39 @@ def measure(*command: object) -> Cost:
     return Cost(time.perf_counter() - start, cpu_s, usage.ru_maxrss / 1024, output)
 
 
+def one_round(path: Path) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        store = f"--store={folder}/store"
+        lacking = ("--sku=A100-SXM4-80GB", "--measured-at=2025-01-01")
+        load = (*FLEETBENCH, "import", path, *lacking, store)
+        return {
+            "json.loads": measure(sys.executable, "-c", PEER, path),
+            "import": measure(*load),
+            "judge": measure(*FLEETBENCH, "report", "regressions", store, "--format=json"),
+            "import again": measure(*load),
+        }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000)
     parser.add_argument("--other-metrics", type=int, default=380)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        path, store = Path(folder, "results-summary.jsonl"), f"--store={folder}/store"
+        path = Path(folder, "results-summary.jsonl")
         slow = write_file(path, arguments.nodes, arguments.other_metrics)
-        load = (
-            *FLEETBENCH,
-            "import",
-            path,
-            "--sku=A100-SXM4-80GB",
-            "--measured-at=2025-01-01",
-            store,
-        )
-        costs = {
-            "json.loads": measure(sys.executable, "-c", PEER, path),
-            "import": measure(*load),
-            "report regressions": measure(
-                *FLEETBENCH, "report", "regressions", store, "--format=json"
-            ),
-            "import again": measure(*load),
-        }
-        print(f"{arguments.nodes:,} nodes, {path.stat().st_size / 1e6:.0f} MB")
+        rounds = [one_round(path) for _ in range(arguments.repeats)]
+        size_mb = path.stat().st_size / 1e6
+    print(f"{arguments.nodes:,} nodes, {size_mb:.0f} MB; medians of {arguments.repeats}")
     print(f"{'':20}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}{'x json.loads':>14}")
-    for name, (wall_s, cpu_s, peak_mb, _) in costs.items():
-        ratio = wall_s / costs["json.loads"].wall_s
+    for name in rounds[0]:
+        figures = [(*c[name][:3], c[name].wall_s / c["json.loads"].wall_s) for c in rounds]
+        wall_s, cpu_s, peak_mb, ratio = map(statistics.median, zip(*figures, strict=True))
         print(f"{name:20}{wall_s:8.2f}{cpu_s:8.2f}{peak_mb:9.0f}{ratio:14.1f}")
-    found = {row["device_id"] for row in json.loads(costs["report regressions"].output)}
+    totals = sorted(costs["import"].wall_s + costs["judge"].wall_s for costs in rounds)
+    print("import and judge, each round:", ", ".join(f"{total:.1f} s" for total in totals))
+    found = {row["device_id"] for row in json.loads(rounds[0]["judge"].output)}
     print(f"found {len(found & slow)} of {len(slow)} slow GPUs, and {len(found - slow)} others")
 
 
