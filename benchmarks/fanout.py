@@ -1,50 +1,62 @@
 """What the fan-out costs, beside bare Ray actors on the same cluster in the same run.
 
-    python -m benchmarks.fanout --nodes 16 --gpus 1
+    python -m benchmarks.fanout [--step 16] [--most NODES] [--gpus 1]
 
 The nodes are real Ray nodes on this machine's loopback, with the tests' stand-in cards and one tiny
-case each, so all the time is overhead. With `--projected N` there is no Ray: the driver's own code
-serves N nodes that answer at once, which shows the driver's share at a fleet's size.
+case each, so all the time is overhead. The cluster grows by a step at a time, until the machine no
+longer holds it: memory would run out, or a step fails.
+
+With `--projected N` there is no Ray: the driver's own code serves N nodes that answer at once,
+which shows the driver's share at a fleet's size.
 """
 
 import argparse
 import asyncio
 import os
 import resource
-import statistics
-import subprocess
-import sys
+import threading
 import time
+from collections import Counter
+from pathlib import Path
 from unittest import mock
 
+import psutil
+
+import fleetbench
 from fleetbench.agent.child import Child
 from fleetbench.agent.cluster import ClusterExecutor, environment
 from fleetbench.agent.executor import MAX_NODES, Options
 from fleetbench.agent.ledger import answer_all
 from fleetbench.schemas.device import Node
+from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Outcome, Status
 from tests.agent.cluster.fleet import Fleet
 from tests.agent.harness import plan_for
 from tests.standin import card
 
-_LIMIT_S = 1800
+_LIMIT_S = 600
+_SPARE_BYTES = 2e9
+_COLUMNS = ("Bare actors", "With the package", "Join and lock", "Inventory", "Lease and measure")
 _TEN_CASES = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8_e4m3", "fp8_e5m2", "int8", "int4"]
 _TEN_CASES += ["fp16:fp32"]
 
 
-def bare_actors(link, address, gpus, with_children):
-    """The peer: an actor on each node that holds its GPUs, and answers once."""
+def bare_actors(link, address, gpus, with_package):
+    """The peer: an actor on each node that holds its GPUs, and answers once.
+
+    `with_package` has Ray bring fleetbench's code to the nodes, where nothing imports it.
+    """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     @ray.remote(num_cpus=0, num_gpus=gpus)
     class Bare:
         def answer(self):
-            command = [sys.executable, "-c", "import numpy"]
-            children = [subprocess.Popen(command) for _ in range(gpus if with_children else 0)]
-            return [child.wait() for child in children]
+            return True
 
-    ray.init(address, log_to_driver=False, logging_level="error")
+    package = {"py_modules": [str(Path(fleetbench.__file__).parent)], "excludes": ["__pycache__"]}
+    runtime_env = package if with_package else None
+    ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level="error")
     places = [node["NodeID"] for node in ray.nodes() if node["Resources"].get("GPU")]
     began = time.monotonic()
     actors = [
@@ -56,50 +68,71 @@ def bare_actors(link, address, gpus, with_children):
     ray.shutdown()
 
 
-def time_peer(fleet, gpus, with_children):
+def time_peer(fleet, gpus, with_package):
     function, variables = "benchmarks.fanout:bare_actors", environment.for_joining(fleet.address)
-    with Child(function, fleet.address, gpus, with_children, environment=variables) as peer:
+    with Child(function, fleet.address, gpus, with_package, environment=variables) as peer:
         return peer.receive(_LIMIT_S)
 
 
-def time_fleetbench(fleet, nodes, gpus):
+def time_steps(fleet, nodes, gpus):
+    """The seconds of each column in turn."""
+    yield time_peer(fleet, gpus, with_package=False)
+    yield time_peer(fleet, gpus, with_package=True)
     with ClusterExecutor(fleet.address) as executor:
         began = time.monotonic()
         executor.exclusive("the benchmark", wait_s=60)
-        locked = time.monotonic()
+        yield (locked := time.monotonic()) - began
         plan = plan_for(executor.inventory("standin"), "bf16")
-        planned = time.monotonic()
-        batches = executor.execute(plan, Options(max_nodes=nodes))
-        statuses = [result.outcome.status for batch in batches for result in batch]
-        assert statuses == [Status.OK] * nodes * gpus, statuses
-        return {
-            "join and lock": locked - began,
-            "inventory": planned - locked,
-            "lease, measure and collect": time.monotonic() - planned,
-        }
+        yield (planned := time.monotonic()) - locked
+        outcomes = [each.outcome for batch in executor.execute(plan, Options()) for each in batch]
+        fates = Counter(outcome.reason or outcome.status.value for outcome in outcomes)
+        if fates != {"ok": nodes * gpus}:
+            raise RunError(f"the rows are {dict(fates)}")
+        yield time.monotonic() - planned
 
 
-def measured(nodes, gpus, repeats):
+class LeastFree(threading.Thread):
+    """The least memory that the machine has had available."""
+
+    def __init__(self):
+        super().__init__(daemon=True)
+        self.bytes = psutil.virtual_memory().available
+        self.start()
+
+    def run(self):
+        while True:
+            self.bytes = min(self.bytes, psutil.virtual_memory().available)
+            time.sleep(1)
+
+
+def grow(fleet, step, most, gpus):
+    """Prints a line for each size, and returns why there is no larger one."""
+    least = LeastFree()
+    at_first = least.bytes
+    for nodes in range(step, most + 1, step):
+        try:
+            for index in range(nodes - step, nodes):
+                fleet.ask("add", f"n{index}", ",".join(["L4"] * gpus), cpus=0)
+            seconds = list(time_steps(fleet, nodes, gpus))
+        except RunError as error:
+            return f"{nodes} nodes fail: {error}"
+        used = at_first - least.bytes
+        cells = (f"{each:.1f} s ({each / seconds[0]:.1f})" for each in seconds)
+        print(f"| {nodes} | {' | '.join(cells)} | {used / 1e9:.1f} GB |", flush=True)
+        if (needed := used * (nodes + step) / nodes) > at_first - _SPARE_BYTES:
+            return f"{nodes + step} nodes would need {needed / 1e9:.0f} of {at_first / 1e9:.0f} GB"
+    return "--most is reached"
+
+
+def measured(step, most, gpus):
+    print(f"GPUs a node: {gpus}. Cores: {os.cpu_count()}. In brackets: the ratio to bare actors.\n")
+    print(f"| Nodes | {' | '.join(_COLUMNS)} | Memory |\n{'|--:' * (len(_COLUMNS) + 2)}|")
     fleet = Fleet()
     try:
-        for index in range(nodes):
-            fleet.ask("add", f"n{index}", ",".join(["L4"] * gpus), cpus=0)
         os.environ.update(fleet.environment)
-        rounds = []
-        for _ in range(repeats):
-            rounds.append(
-                {"bare Ray actors": time_peer(fleet, gpus, with_children=False)}
-                | {"the same, and a Python with NumPy for each GPU": time_peer(fleet, gpus, True)}
-                | time_fleetbench(fleet, nodes, gpus)
-            )
+        print(f"\nStopped: {grow(fleet, step, most, gpus)}.")
     finally:
         fleet.close()
-    medians = {step: statistics.median(times[step] for times in rounds) for step in rounds[0]}
-    print(f"{nodes} nodes x {gpus} GPUs on {os.cpu_count()} cores; medians of {repeats}\n")
-    print("| Step | Seconds | For each node | To bare actors |\n|---|--:|--:|--:|")
-    for step, seconds in medians.items():
-        ratio = seconds / medians["bare Ray actors"]
-        print(f"| {step} | {seconds:.1f} | {seconds / nodes:.2f} | {ratio:.2f} |")
 
 
 class _Instant:
@@ -145,12 +178,12 @@ def projected(count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--nodes", type=int, default=4)
+    parser.add_argument("--step", type=int, default=16, metavar="NODES")
+    parser.add_argument("--most", type=int, default=1024, metavar="NODES")
     parser.add_argument("--gpus", type=int, default=1, help="on each node")
-    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--projected", type=int, metavar="NODES")
     given = parser.parse_args()
     if given.projected:
         projected(given.projected)
     else:
-        measured(given.nodes, given.gpus, given.repeats)
+        measured(given.step, given.most, given.gpus)
