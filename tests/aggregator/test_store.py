@@ -5,6 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import pyarrow.parquet as pq
 import pyarrow as pa
 import pytest
 
@@ -12,6 +13,7 @@ from fleetbench.aggregator import parquet
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.recorder import Recorder
 from fleetbench.aggregator.store import Store
+from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.plan import Result
 from tests.aggregator.made_up import BF16, FP64, column, files, gpu, ok, outcome, record, select
@@ -60,6 +62,16 @@ def test_a_finished_run_is_one_file_that_plain_duckdb_reads(tmp_path):
     plain = duckdb.sql(f"SELECT status FROM '{tmp_path}/results/**/*.parquet' ORDER BY case_id")
     assert plain.fetchall() == [("ok",), ("wrong",)]
     assert column(tmp_path, "SELECT finished FROM runs") == [True]
+
+
+def test_a_column_that_is_null_throughout_one_run_keeps_its_type(tmp_path):
+    record(tmp_path, (gpu(), outcome("error", "Xid 79")))
+    record(tmp_path, (gpu(), ok(1.5, rate_trace=(1.0, 2.0))))
+    paths = sorted(tmp_path.glob("results/*/*/*"))
+    assert [pq.read_schema(path).types for path in paths] == [SCHEMA.types] * 2
+    for order in (paths, paths[::-1]):  # DuckDB takes the types from the first file
+        plain = duckdb.read_parquet([*map(str, order)]).select("tflops, rate_trace, reason")
+        assert plain.order("tflops").fetchall() == [(1.5, [1.0, 2.0], None), (None, None, "Xid 79")]
 
 
 def test_a_file_is_never_replaced(tmp_path):
