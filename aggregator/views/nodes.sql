@@ -27,7 +27,8 @@ troubles AS (
         coalesce('last verified on ' || last_verified_at::DATE, 'never verified') AS reason
     FROM expected WHERE stale
     UNION ALL BY NAME
-    SELECT device, 'incomplete' AS verdict, 7 AS rank, 'too little data to judge its speed' AS reason
+    SELECT
+        device, 'incomplete' AS verdict, 7 AS rank, 'too little data to judge its speed' AS reason
     FROM verdicts
     GROUP BY device
     HAVING count(coalesce(is_slow_for_itself, is_slow_for_its_peers)) = 0

@@ -43,7 +43,8 @@ groups AS (
         median(change) AS shift,
         if(devices >= 5, robust_deviation(change), NULL) AS scatter,
         devices >= 3 AND quantile_disc(change, 0.75) < shift / 3
-            AND shift < -greatest(0.02, (3 + 20 / devices) * robust_deviation(change) / sqrt(devices))
+            AND shift
+                < -greatest(0.02, (3 + 20 / devices) * robust_deviation(change) / sqrt(devices))
             AS has_moved
     FROM paired
     GROUP BY alike

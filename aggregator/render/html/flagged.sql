@@ -11,12 +11,16 @@ WITH troubles AS (
         if(is_failed(status), 2, 4) AS rank, case_id, impl, reason AS cause,
         if(is_failed(status), measured_at, last_verified_at) AS since,
         if(last_verified_at IS NULL, NULL, unit_of(op, dtype)) AS unit
-    FROM latest JOIN (SELECT device_id, state, stale, last_verified_at FROM sightings) USING (device_id)
+    FROM latest
+    JOIN (SELECT device_id, state, stale, last_verified_at FROM sightings) USING (device_id)
     -- A wrong result is a regression, or has been accepted.
     WHERE status NOT IN ('ok', 'unsupported', 'wrong') AND (status <> 'busy' OR stale)
 ),
 numbered AS (
-    SELECT *, row_number() OVER (ORDER BY rank, change_pct, since DESC, device_id, case_id, impl, kind) AS place
+    SELECT
+        *,
+        row_number() OVER (ORDER BY rank, change_pct, since DESC, device_id, case_id, impl, kind)
+            AS place
     FROM troubles
 ),
 summed AS (

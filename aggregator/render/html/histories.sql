@@ -24,7 +24,9 @@ found AS (
         row_number() OVER (PARTITION BY device_id ORDER BY measured_at DESC, run_id DESC) - 1 AS age
     FROM matching
     WHERE status IN ('ok', 'wrong') AND run_id NOT IN (FROM retired_runs)
-        AND coalesce(judged_alike = like_key(sku, case_id, impl, kernel_id, source, method_version), true)
+        AND coalesce(
+            judged_alike = like_key(sku, case_id, impl, kernel_id, source, method_version), true
+        )
 )
 SELECT
     device_id, results,

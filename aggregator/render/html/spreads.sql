@@ -45,6 +45,11 @@ outliers AS (
 names AS (
     SELECT DISTINCT hash(sku, case_id, impl) AS spread, sku, case_id, impl, unit FROM coverage
 )
-SELECT sku, case_id, impl, unit, devices, median, low_pct, bin_pct, bins, coalesce(outliers, []) AS outliers
-FROM centres JOIN names USING (spread) JOIN histograms USING (spread) LEFT JOIN outliers USING (spread)
+SELECT
+    sku, case_id, impl, unit, devices, median, low_pct, bin_pct, bins,
+    coalesce(outliers, []) AS outliers
+FROM centres
+JOIN names USING (spread)
+JOIN histograms USING (spread)
+LEFT JOIN outliers USING (spread)
 ORDER BY sku, case_id LIKE 'adam%', case_id, impl <> 'fleetbench', impl
