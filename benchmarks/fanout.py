@@ -110,12 +110,13 @@ def grow(fleet, step, most, gpus):
     least = LeastFree()
     at_first = least.bytes
     for nodes in range(step, most + 1, step):
+        seconds = []
         try:
             for index in range(nodes - step, nodes):
                 fleet.ask("add", f"n{index}", ",".join(["L4"] * gpus), cpus=0)
-            seconds = list(time_steps(fleet, nodes, gpus))
+            seconds.extend(time_steps(fleet, nodes, gpus))
         except RunError as error:
-            return f"{nodes} nodes fail: {error}"
+            return f"{nodes} nodes fail at or before {_COLUMNS[len(seconds)]!r}: {error}"
         used = at_first - least.bytes
         cells = (f"{each:.1f} s ({each / seconds[0]:.1f})" for each in seconds)
         print(f"| {nodes} | {' | '.join(cells)} | {used / 1e9:.1f} GB |", flush=True)
