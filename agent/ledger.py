@@ -1,6 +1,5 @@
 """Keeps the promise of exactly one result for each target and case, whatever happens."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -38,15 +37,15 @@ def account(
     What it leaves unanswered is `lost`. If a RunError cuts it off, that says nothing of the
     devices, so what is left stays `pending`, with the error as the reason.
     """
-    # A case is owed for as long as its ceiling is here.
-    owed = [dict(ceilings) for ceilings in _ceilings(plan)]
+    # For each target, the cases that it still owes, with their peaks.
+    owed = [dict(enumerate(peaks)) for peaks in _peaks(plan)]
 
     def settle(answers: Iterable[Answer]) -> list[Result]:
         results = []
         for at, case, outcome in answers:
-            if ceiling := owed[at].pop(case, None):
+            if case in owed[at]:
                 result = Result(plan[at], plan[at].cases[case], outcome)
-                results.append(_refused(result) if (outcome.sustained or 0) > ceiling else result)
+                results.append(_if_credible(result, owed[at].pop(case)))
         return results
 
     yield settle(
@@ -67,20 +66,20 @@ def account(
         yield settle([Answer(at, case, outcome) for at, cases in enumerate(owed) for case in cases])
 
 
-def _ceilings(plan: Plan) -> Iterator[Mapping[int, float]]:
-    """For each target, the highest credible rate of each case. Like cards share theirs."""
-    known: dict[tuple[int, int], dict[int, float]] = {}
+def _peaks(plan: Plan) -> Iterator[list[float | None]]:
+    """For each target, the peak of each case. Like cards share theirs."""
+    known: dict[tuple[int, int], list[float | None]] = {}
     for target in plan:
         if (kind := (id(target.sku), id(target.cases))) not in known:
-            peaks = (target.sku and target.sku.peak(case) for case in target.cases)
-            known[kind] = dict(enumerate(_MOST_OF_PEAK * (peak or math.inf) for peak in peaks))
+            known[kind] = [target.sku.peak(case) if target.sku else None for case in target.cases]
         yield known[kind]
 
 
-def _refused(result: Result) -> Result:
+def _if_credible(result: Result, peak: float | None) -> Result:
     target, case, outcome = result
-    assert target.sku
-    rate, peak = outcome.sustained, target.sku.peak(case)
+    rate = outcome.sustained
+    if not (rate and target.sku and peak) or rate <= _MOST_OF_PEAK * peak:
+        return result
     unit = "TFLOP/s" if outcome.rates.tflops else "GB/s"
     reason = (
         f"{rate:,.1f} {unit} cannot be right, as the peak of {target.sku.name} is {peak:,g}; "

@@ -44,7 +44,8 @@ def test_a_faulty_device_is_answered_for_and_never_run():
 
 
 @pytest.mark.parametrize(
-    ("model", "tflops", "status"), [("L4", 130, "ok"), ("L4", 190, "error"), ("Z9", 9e3, "ok")]
+    ("model", "tflops", "status"),
+    [("L4", 130, "ok"), ("L4", 190, "error"), ("L4", float("nan"), "error"), ("Z9", 9e3, "ok")],
 )
 def test_a_rate_far_above_a_known_peak_is_an_error(model, tflops, status):
     planned = plan_for([Node("n1", (card(model),))], "bf16")
