@@ -9,13 +9,15 @@ import pytest
 
 from fleetbench.agent.backends import cuda
 from fleetbench.agent.backends.base import BusyError
-from fleetbench.agent.backends.cuda import driver
+from fleetbench.agent.backends.cuda import cublaslt, driver
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
+from fleetbench.agent.measure.runner import run_case
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
 from fleetbench.schemas.catalogue import Catalogue
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.errors import RunError
+from fleetbench.schemas.result import Status
 from fleetbench.schemas.suite import cases
 from tests.cases import gemm
 
@@ -144,3 +146,19 @@ def test_a_card_that_is_taken_in_exclusive_mode_is_busy(whole, pycuda):
     card.compute_mode = pycuda.compute_mode.EXCLUSIVE_PROCESS
     with pytest.raises(BusyError, match="exclusive mode"):
         cuda.CudaBackend().open(whole)
+
+
+def test_a_library_that_does_not_start_is_an_error_with_no_rate(whole, monkeypatch):
+    class Willing:
+        def __getattr__(self, function):
+            return lambda *_: 0
+
+    library = Willing()
+    library.cublasLtCreate = lambda handle: 1
+    library.cublasLtGetStatusName = lambda status: b"CUBLAS_STATUS_NOT_INITIALIZED"
+    monkeypatch.setattr(cublaslt, "_library", lambda: library)
+    cublaslt._handle.cache_clear()
+    session = cuda.CudaBackend().open(whole)
+    outcome = run_case(session, whole, gemm("bf16", "8x8x8", impl="vendor"), {})
+    assert (outcome.status, outcome.rates.tflops) == (Status.ERROR, None)
+    assert outcome.reason == "cublasLtCreate failed with CUBLAS_STATUS_NOT_INITIALIZED"
