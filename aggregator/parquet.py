@@ -8,7 +8,8 @@ bytes. Other readers see one more key in the metadata.
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,20 +48,40 @@ class NewerFormatError(Exception):
 
 def encode(table: pa.Table) -> bytes:
     """Of results, or of any other rows that have a `schema_version`."""
+    return _encode([table], table.schema)
+
+
+def encode_all(tables: Iterable[pa.Table]) -> bytes:
+    """One file of results. Each table is made on another core while the one before is encoded."""
+    remaining = iter(tables)
+    with ThreadPoolExecutor(1) as maker:
+
+        def made() -> Iterator[pa.Table]:
+            coming = maker.submit(next, remaining, None)
+            while (table := coming.result()) is not None:
+                coming = maker.submit(next, remaining, None)
+                yield table
+
+        return _encode(made(), SCHEMA)
+
+
+def _encode(tables: Iterable[pa.Table], schema: pa.Schema) -> bytes:
     sink = pa.BufferOutputStream()  # a Python file would wait for the GIL at each page
-    version = max(table["schema_version"].unique().to_pylist(), default=SCHEMA_VERSION)
+    versions: set[int] = set()
     # Measured figures hardly compress, and plain ones are read several times faster.
-    packed = [leaf for field in table.schema if field.name not in _NOISY for leaf in _leaves(field)]
+    packed = [leaf for field in schema if field.name not in _NOISY for leaf in _leaves(field)]
     with pq.ParquetWriter(
         sink,
-        table.schema,
+        schema,
         use_dictionary=packed,
         compression=dict.fromkeys(packed, "zstd"),
         write_page_checksum=True,
         write_batch_size=16_384,
     ) as writer:
-        writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
-        writer.add_key_value_metadata({"seal": _blank_seal(version)})
+        for table in tables:
+            versions.update(table["schema_version"].unique().to_pylist())
+            writer.write_table(table, row_group_size=ROW_GROUP_ROWS)
+        writer.add_key_value_metadata({"seal": _blank_seal(max(versions, default=SCHEMA_VERSION))})
     return _sealed(sink.getvalue().to_pybytes())
 
 
@@ -106,20 +127,25 @@ def verify_file(path: str) -> Seal | None:
 
 
 def decode(data: bytes, schema: pa.Schema = SCHEMA) -> pa.Table:
-    """Also reads a file that another program wrote, if it has our columns."""
+    """The columns in `schema`. Also reads a file that another program wrote, if it has them."""
     is_sealed = verify_seal(data)
     try:
         file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         if b"seal" in (file.metadata.metadata or {}) and not is_sealed:
             raise DamagedError(_CHANGED)
-        table = file.read()
-        if "schema_version" in table.column_names:
+        is_large = file.metadata.num_rows > ROW_GROUP_ROWS  # small files are read side by side
+        columns = [*dict.fromkeys([*schema.names, "schema_version"])]
+        table = file.read(columns, use_threads=is_large).replace_schema_metadata()
+        present = set(table.column_names)
+        if "schema_version" in present:
             versions = table["schema_version"].cast(pa.int32()).unique().drop_null().to_pylist()
             if max(versions, default=0) > SCHEMA_VERSION:
                 raise NewerFormatError(max(versions))
-        if lacking := [name for name in schema.names if name not in table.column_names]:
+        if lacking := [name for name in schema.names if name not in present]:
             raise DamagedError(f"it lacks the column {lacking[0]}")
-        table = table.select(schema.names).cast(schema)
+        table = table.select(schema.names)
+        if table.schema != schema:
+            table = table.cast(schema)
         table.validate(full=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = "a page fails its checksum" if "CRC" in str(error) else "it is not readable Parquet"

@@ -2,22 +2,23 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from fleetbench.aggregator import parquet, snapshot
-from fleetbench.aggregator.rows import plan_table, to_table
+from fleetbench.aggregator.bundles import Bundles
+from fleetbench.aggregator.merging import Merger
+from fleetbench.aggregator.rows import plan_tables, to_table
 from fleetbench.aggregator.store import RESULTS, RUNS, Store, cause
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.errors import RunError
@@ -29,8 +30,6 @@ _FLUSH_S = 1.0
 _MOST_WAITING = 20_000
 _MANY_PARTS = 30
 _PLAN = "000000-plan.parquet"
-# A device's columns then repeat in runs, and a query for one node skips the other row groups.
-_ORDER = ("node", "device_id", "case_id", "impl")
 
 
 class Recorder:
@@ -48,6 +47,7 @@ class Recorder:
         self._month = f"{RESULTS}/{self.run_id[:4]}/{self.run_id[4:6]}"
         self._waiting: list[Result] = []
         self._parts = 0
+        self._bundles = Bundles()
         self._planned: int | None = None
         self._flushed_at = clock()
         self.is_published = False
@@ -60,9 +60,8 @@ class Recorder:
     def begin(self, plan: Plan, settings: Mapping[str, object]) -> None:
         self._store.create(_settings_name(self.run_id), parquet.seal_json(settings))
         self._claim()
-        table = plan_table(plan, Outcome(Status.PENDING), self.run_id, self._tag)
-        self._write(_PLAN, table)
-        self._planned = len(table)
+        self._write(_PLAN, plan_tables(plan, Outcome(Status.PENDING), self.run_id, self._tag))
+        self._planned = sum(len(target.cases) for target in plan)
 
     def reopen(self) -> pa.Table:
         """The rows that are still `pending`. Later parts will follow the stored ones."""
@@ -71,8 +70,11 @@ class Recorder:
         numbers = (PurePosixPath(name).name.partition("-")[0] for name in names)
         self._parts = max((int(number) for number in numbers if number.isdecimal()), default=0)
         # A damaged part may hold a fault, which measuring again would erase.
-        rows = self._read(names, "resumed")
-        return rows.filter(pc.field("status") == str(Status.PENDING))
+        if len(names) >= _MANY_PARTS:
+            self._bundles.replace(names, self._read(names, "resumed"))
+        is_pending = pc.field("status") == str(Status.PENDING)
+        pending = (rows.filter(is_pending) for rows in self._read(names, "resumed"))
+        return pa.concat_tables([SCHEMA.empty_table(), *pending])
 
     def add(self, results: Iterable[Result]) -> None:
         """Call it at least once a second, if need be with no results."""
@@ -114,7 +116,7 @@ class Recorder:
         self.flush()
         names = self._store.list_parquet(self._folder)
         published = f"{self._month}/{self.run_id}.parquet"
-        self._store.create(published, parquet.encode(self._read(names, "published")))
+        self._store.create(published, parquet.encode_all(self._read(names, "published")))
         self.is_published = True
         # DuckDB reads a whole part where it lies, and a report may be at it now.
         self._store.discard(*(name for name in names if not name.endswith(snapshot.WHOLE)))
@@ -142,31 +144,23 @@ class Recorder:
         except OSError:
             self.close()
 
-    def _read(self, names: list[str], purpose: str) -> pa.Table:
+    def _read(self, names: list[str], purpose: str) -> Iterator[pa.Table]:
         """The run's rows in order. Of those with one key, the last counts."""
         if not names:
             raise RunError(f"run {self.run_id} cannot be {purpose}: its files were deleted")
         wholes = [place for place, name in enumerate(names) if name.endswith(snapshot.WHOLE)]
-        names = names[max(wholes, default=0) :]
-        self._store.prefetch(names)
-        plan = [name for name in names if PurePosixPath(name).name == _PLAN]
-        tables = [self._decode(name, purpose) for name in names if name not in plan]
-        order = _last_in_order(tables)
-        if len(order) != self._planned:  # or else the plan has no row to add
-            tables[:0] = (self._decode(name, purpose) for name in plan)
-            order = _last_in_order(tables)
-        # Each column is freed as it is copied, since a fleet's rows take most of a gigabyte.
-        columns = pa.concat_tables(tables).columns
-        del tables
-        for place in range(len(columns)):
-            columns[place] = columns[place].take(order)
-            if len(order) > _MOST_WAITING:
-                pa.default_memory_pool().release_unused()
-        return pa.table(columns, schema=SCHEMA)
+        names = self._bundles.instead_of(names[max(wholes, default=0) :])
+        self._store.prefetch(name for name in names if name not in self._bundles.encoded)
+        decode = functools.partial(self._decode, purpose)
+        if self._planned:
+            parts = Merger([name for name in names if PurePosixPath(name).name != _PLAN], decode)
+            if len(parts) == self._planned:  # so the plan has no row to add
+                return parts.row_groups()
+        return Merger(names, decode).row_groups()
 
-    def _decode(self, name: str, purpose: str) -> pa.Table:
+    def _decode(self, purpose: str, name: str, schema: pa.Schema) -> pa.Table:
         try:
-            return parquet.decode(self._store.read(name))
+            return parquet.decode(self._bundles.encoded.get(name) or self._store.read(name), schema)
         except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
             why = f"{self._store.path(name)}: {_why(error)}"
             raise RunError(f"run {self.run_id} cannot be {purpose}: {why}") from None
@@ -180,10 +174,12 @@ class Recorder:
 
     def _write_part(self, rows: pa.Table) -> None:
         self._parts += 1
-        self._write(f"{self._parts:06}-part.parquet", rows)
+        name = f"{self._folder}/{self._parts:06}-part.parquet"
+        self._store.create(name, parquet.encode(rows))
+        self._bundles.add(name, rows)
 
-    def _write(self, name: str, rows: pa.Table) -> None:
-        self._store.create(f"{self._folder}/{name}", parquet.encode(rows))
+    def _write(self, name: str, tables: Iterable[pa.Table]) -> None:
+        self._store.create(f"{self._folder}/{name}", parquet.encode_all(tables))
 
 
 def read_settings(store: Store, run_id: str) -> dict[str, Any]:
@@ -200,20 +196,3 @@ def _why(error: Exception) -> str:
 
 def _settings_name(run_id: str) -> str:
     return f"{RUNS}/{run_id}/settings.json"
-
-
-def _last_in_order(tables: list[pa.Table]) -> NDArray[np.intp]:
-    """The places, sorted by the rows there, of the last row with each key."""
-    keys = pa.concat_tables(table.select(_ORDER) for table in (SCHEMA.empty_table(), *tables))
-    node, *key = (_ranks(column) for column in keys.columns)
-    order = np.lexsort(key[::-1])  # it is stable
-    is_last = np.ones(len(order), bool)
-    is_last[:-1] = np.diff(np.stack(key)[:, order]).any(axis=0)
-    last = order[is_last]
-    return last[np.argsort(node[last], kind="stable")]
-
-
-def _ranks(names: pa.ChunkedArray) -> NDArray[np.int32]:
-    """Numbers that sort as the names do, and many times faster."""
-    ranks: NDArray[np.int32] = pc.index_in(names, names.unique().sort()).to_numpy()
-    return ranks

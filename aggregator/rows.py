@@ -5,7 +5,7 @@ a time, and Arrow repeats it.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -27,6 +27,9 @@ _BATCH_ROWS, _BATCH_TARGETS = 10_000, 5_000  # a value is far larger in Python t
 _OF_DEVICE = ("vendor", "arch", "pci_bus_id", "serial", "vbios", "driver_version")
 _OF_CASE = ("op", "dtype", "acc_dtype", "out_dtype", "pipe", "elements", "seed")
 _OF_GEMM = ("batch", "layout", "alpha", "beta")
+_FLAT = pa.struct(
+    (name, pa.binary() if name == "rate_trace" else SCHEMA.field(name).type) for name in FLAT
+)
 
 
 def to_table(results: Iterable[Result], run_id: str, tag: str | None) -> pa.Table:
@@ -37,16 +40,14 @@ def to_table(results: Iterable[Result], run_id: str, tag: str | None) -> pa.Tabl
     return pa.Table.from_batches(batches, SCHEMA)
 
 
-def plan_table(plan: Plan, outcome: Outcome, run_id: str, tag: str | None) -> pa.Table:
-    """A row with this outcome for each target and case."""
-    batches = []
+def plan_tables(plan: Plan, outcome: Outcome, run_id: str, tag: str | None) -> Iterator[pa.Table]:
+    """A row with this outcome for each target and case, in a few tables."""
     for first in range(0, len(plan), _BATCH_TARGETS):
         targets = plan[first : first + _BATCH_TARGETS]
         if cases := [case for target in targets for case in target.cases]:
             target_at = np.repeat(np.arange(len(targets)), [len(each.cases) for each in targets])
             outcomes = [outcome], np.zeros_like(target_at)
-            batches.append(_flatten((targets, target_at), _distinct(cases), outcomes, run_id, tag))
-    return pa.Table.from_batches(batches, SCHEMA)
+            yield pa.table(_flatten((targets, target_at), _distinct(cases), outcomes, run_id, tag))
 
 
 def _flatten(
@@ -135,16 +136,20 @@ def _cases(cases: Sequence[Case]) -> Columns:
 
 
 def _outcomes(outcomes: Sequence[Outcome]) -> Columns:
-    columns: Columns = dict(zip(FLAT, zip(*map(Outcome.flat, outcomes), strict=True), strict=True))
-    # It may quote a path or a program's last words, and Arrow takes only valid UTF-8.
-    columns["reason"] = [
-        reason and reason.encode(errors="backslashreplace").decode() for reason in columns["reason"]
-    ]
-    traces = pa.array(columns["rate_trace"], pa.binary())
-    ends = np.cumsum(pc.binary_length(traces).fill_null(0).to_numpy() // 8)
+    try:
+        rows = pa.array(list(map(Outcome.flat, outcomes)), _FLAT)
+    except UnicodeEncodeError:  # a reason may quote a path or a program's last words
+        rows = pa.array([tuple(map(_as_utf8, outcome.flat())) for outcome in outcomes], _FLAT)
+    columns = dict(zip(FLAT, rows.flatten(), strict=True))
+    packed = columns["rate_trace"]
+    _, offsets, doubles = packed.buffers()
     columns["rate_trace"] = pa.ListArray.from_arrays(
-        pa.array(np.append(0, ends), pa.int32()),
-        np.frombuffer(b"".join(filter(None, columns["rate_trace"])), np.float64),
-        mask=traces.is_null(),
+        np.frombuffer(offsets, np.int32, len(packed) + 1) // 8,
+        np.frombuffer(doubles, np.float64),
+        mask=packed.is_null(),
     )
     return columns
+
+
+def _as_utf8(value: object) -> object:
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

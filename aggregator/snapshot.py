@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetbench.aggregator import packs, parquet
+from fleetbench.aggregator.merging import BATCH_PARTS
 from fleetbench.aggregator.store import DECISIONS, RESULTS, RUNS, Store, cause, run_id_of
 from fleetbench.schemas.arrow import DECISION_SCHEMA, KEY, SCHEMA
 from fleetbench.schemas.errors import FleetbenchError, InputError
@@ -135,8 +136,12 @@ class _Reader:
         return self._each(names, lambda name: parquet.verify_file(self._store.local_path(name)))
 
     def rows(self, names: Sequence[str], schema: pa.Schema = SCHEMA) -> pa.Table:
-        tables = self._each(names, lambda name: parquet.decode(self._store.read(name), schema))
-        return pa.concat_tables([schema.empty_table(), *tables.values()]).combine_chunks()
+        def joined(batch: Sequence[str]) -> pa.Table:
+            tables = self._each(batch, lambda name: parquet.decode(self._store.read(name), schema))
+            return pa.concat_tables([schema.empty_table(), *tables.values()]).combine_chunks()
+
+        batches = (names[at : at + BATCH_PARTS] for at in range(0, len(names) or 1, BATCH_PARTS))
+        return pa.concat_tables(map(joined, batches))
 
     def published(self, seals: dict[str, parquet.Seal | None]) -> tuple[str, ...]:
         present = self._store.list_parquet(packs.PACKS)

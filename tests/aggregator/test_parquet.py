@@ -71,3 +71,20 @@ def test_a_newer_format_is_not_taken_for_damage(write):
     newer = TABLE.set_column(0, "schema_version", pa.array([2], pa.int32()))
     with pytest.raises(parquet.NewerFormatError, match="format 2"):
         parquet.decode(write(newer))
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_tables_that_come_one_by_one_make_one_sealed_file(count):
+    tables = [to_table([Result(gpu(), BF16, ok(float(n)))], "run", None) for n in range(count)]
+    data = parquet.encode_all(tables)
+    assert parquet.verify_seal(data)
+    assert parquet.decode(data)["tflops"].to_pylist() == [*range(count)]
+
+
+def test_a_table_that_fails_to_come_leaves_no_shorter_file():
+    def tables():
+        yield TABLE
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        parquet.encode_all(tables())

@@ -2,6 +2,8 @@ import dataclasses
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fleetbench.aggregator.rows import to_table
 from fleetbench.schemas.arrow import SCHEMA
@@ -71,3 +73,10 @@ def test_time_is_stored_in_utc():
     tokyo = datetime(2026, 1, 1, 8, tzinfo=timezone(timedelta(hours=9)))
     stored = row(gpu(), BF16, Outcome(Status.LOST, measured_at=tokyo))["measured_at"]
     assert (stored, stored.hour) == (datetime(2025, 12, 31, 23, tzinfo=UTC), 23)
+
+
+@given(st.lists(st.none() | st.lists(st.floats(allow_nan=False), max_size=3), min_size=1))
+def test_each_row_keeps_its_own_trace_or_none(traces):
+    outcomes = [ok(1.0, rate_trace=None if each is None else tuple(each)) for each in traces]
+    table = to_table([Result(gpu(), BF16, each) for each in outcomes], "run", None)
+    assert table["rate_trace"].to_pylist() == traces
