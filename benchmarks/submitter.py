@@ -1,6 +1,6 @@
 """Feeds the submitter the rows of a large fleet, and measures its time and memory.
 
-    python benchmarks/submitter.py [--nodes 10000]
+    python benchmarks/submitter.py [--nodes 10000] [--trickle]
 
 `fleetbench submit` runs as it is, in a process of its own. Only Ray's driver is replaced, by one
 that replays made-up answers, pickled as the real one sends them. So the figures cover planning,
@@ -8,6 +8,9 @@ unpickling, the ledger, progress, the store and the final report, and nothing of
 
 The peer is the least that any submitter must do: unpickle the same answers, and give their fields
 to PyArrow's `from_pylist` and `write_table`, with no plan, device columns, parts or report.
+
+A real fleet answers over hours, and the store gets a part each second. `--trickle` plays that with
+no pauses: each node's answers make a part. What counts then is the time after the last answer.
 """
 
 import argparse
@@ -21,6 +24,7 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.ledger import Answer, account
@@ -33,6 +37,15 @@ GPUS = 8
 SEEDS = range(1, 11)  # ten cases
 MOST_S, MOST_BYTES = 30, 2e9
 BATCH_ROWS = 2_000
+LAST_ANSWER = "last-answer"
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    closing_s: float
+    cpu_s: float
+    peak_bytes: int
+    output: bytes
 
 
 def fleet(count):
@@ -77,12 +90,12 @@ def outcome(draw, case):
     )
 
 
-def prepare(folder, nodes):
+def prepare(folder, nodes, batch_rows):
     draw, rows = random.Random(2), nodes * GPUS * len(SEEDS)
     with (folder / "answers").open("wb") as file:
-        for first in range(0, rows, BATCH_ROWS):
+        for first in range(0, rows, batch_rows):
             places = (
-                divmod(row, len(SEEDS)) for row in range(first, min(rows, first + BATCH_ROWS))
+                divmod(row, len(SEEDS)) for row in range(first, min(rows, first + batch_rows))
             )
             batch = [Answer(at, case, outcome(draw, case)) for at, case in places]
             # Each came from a node by itself, and so shares no object with another.
@@ -95,6 +108,14 @@ def replay(folder):
     with (folder / "answers").open("rb") as file:
         while file.peek(1):
             yield pickle.load(file)
+    (folder / LAST_ANSWER).write_text(str(time.monotonic()))
+
+
+def trickling(folder):
+    from fleetbench.aggregator import recorder
+
+    recorder._FLUSH_S = 0
+    return submitter(folder)
 
 
 def submitter(folder):
@@ -133,7 +154,7 @@ def peer(folder):
 
 
 def measure(part, folder):
-    """Wall seconds, CPU seconds, peak bytes and the output of a fresh process."""
+    """Runs one part in a fresh process."""
     began = time.monotonic()
     command = [sys.executable, __file__, "--part", part, "--folder", folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -141,32 +162,41 @@ def measure(part, folder):
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"the {part} failed")
-    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output
+    ended, answered = time.monotonic(), float((folder / LAST_ANSWER).read_text())
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return Cost(ended - began, ended - answered, cpu_s, usage.ru_maxrss * 1024, output)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--nodes", type=int, default=10_000)
-    parser.add_argument("--part", choices=["submitter", "peer"], help=argparse.SUPPRESS)
+    parser.add_argument("--trickle", action="store_true", help="write a part for each node")
+    parts = {part.__name__: part for part in (submitter, trickling, peer)}
+    parser.add_argument("--part", choices=parts, help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.part:
-        return {"submitter": submitter, "peer": peer}[arguments.part](arguments.folder)
+        return parts[arguments.part](arguments.folder)
     rows = arguments.nodes * GPUS * len(SEEDS)
     with tempfile.TemporaryDirectory(prefix="fleetbench-") as name:
         folder = Path(name)
-        prepare(folder, arguments.nodes)
-        ours, theirs = measure("submitter", folder), measure("peer", folder)
+        prepare(folder, arguments.nodes, GPUS * len(SEEDS) if arguments.trickle else BATCH_ROWS)
+        ours = measure("trickling" if arguments.trickle else "submitter", folder)
+        theirs = measure("peer", folder)
         (published,) = folder.glob("store/results/*/*/*.parquet")
         stored = published.stat().st_size
-    if (verified := sum(row["verified"] for row in json.loads(ours[3]))) != rows:
+    if (verified := sum(row["verified"] for row in json.loads(ours.output))) != rows:
         sys.exit(f"the report counts {verified:,} verified rows of {rows:,}")
     print(f"{arguments.nodes:,} nodes x {GPUS} GPUs x {len(SEEDS)} cases = {rows:,} rows")
-    for label, (wall_s, cpu_s, peak, _) in (("submitter", ours), ("peer", theirs)):
-        print(f"{label:10} {wall_s:6.1f} s  {cpu_s:6.1f} s of CPU  {peak / 1e9:5.2f} GB")
-    print(f"ratio      {ours[0] / theirs[0]:6.2f}    {ours[1] / theirs[1]:6.2f}")
+    for label, cost in (("submitter", ours), ("peer", theirs)):
+        print(
+            f"{label:10} {cost.wall_s:6.1f} s  {cost.cpu_s:6.1f} s of CPU  "
+            f"{cost.peak_bytes / 1e9:5.2f} GB  {cost.closing_s:5.1f} s after the last answer"
+        )
+    print(f"ratio      {ours.wall_s / theirs.wall_s:6.2f}    {ours.cpu_s / theirs.cpu_s:6.2f}")
     print(f"published  {stored / 1e6:6.1f} MB, {stored / rows:.0f} bytes a row")
-    return int(ours[0] > MOST_S or ours[2] > MOST_BYTES)
+    judged_s = ours.closing_s if arguments.trickle else ours.wall_s
+    return int(judged_s > MOST_S or ours.peak_bytes > MOST_BYTES)
 
 
 if __name__ == "__main__":
