@@ -62,7 +62,7 @@ class Job:
     def run(self, outlets: Outlets) -> report.Report:
         try:
             with contextlib.closing(self._recorder), _seldom_collecting():
-                idle = self._resume(self._cut_off) if self._cut_off else self._start()
+                idle = self._work()
         except KeyboardInterrupt:
             if not self._has_begun:
                 raise
@@ -80,8 +80,17 @@ class Job:
                 outlets.refresh(database)
         return idle
 
-    def _start(self) -> report.Report | None:
+    def _work(self) -> report.Report | None:
         """A report, if there is nothing to do."""
+        try:
+            return self._resume(self._cut_off) if self._cut_off else self._start()
+        except KeyboardInterrupt:
+            # It costs less than the report that follows would spend on a long run's parts.
+            if self._has_begun and not self._recorder.is_published:
+                self._recorder.suspend()
+            raise
+
+    def _start(self) -> report.Report | None:
         request = self._request
         with self._alone() as executor:
             nodes = executor.inventory(request.backend)

@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import json
 import os
@@ -156,12 +157,18 @@ def test_a_full_disk_is_one_line_and_leaves_a_run_to_resume(cluster, monkeypatch
 
 
 @pytest.mark.slow
-def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(cluster, store, monkeypatch):
+@pytest.mark.parametrize("by_ctrl_c", [False, True])
+def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(
+    cluster, store, monkeypatch, by_ctrl_c
+):
     monkeypatch.setattr(recorder, "_MANY_PARTS", 1)
     cluster.outcomes = {("GPU-n1-0", "bf16"): outcome("error")}
-    run_id = cut_off(cluster)
+    if by_ctrl_c:
+        cluster.death = KeyboardInterrupt()
+    with contextlib.suppress(fleetbench.Interrupted):
+        cut_off(cluster)
     assert max(store.glob("runs/*/*.parquet")).name.endswith("-whole.parquet")
-    assert troubles(cluster.submit(resume=run_id)) == [("error", "GPU-n1-0")]
+    assert troubles(cluster.submit(resume="latest")) == [("error", "GPU-n1-0")]
     assert column("SELECT status FROM results") == ["error", "ok", "ok", "ok"]
 
 
