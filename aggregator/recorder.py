@@ -66,15 +66,15 @@ class Recorder:
     def reopen(self) -> pa.Table:
         """The rows that are still `pending`. Later parts will follow the stored ones."""
         self._claim()
-        names = self._store.list_parquet(self._folder)
+        names = _since_whole(self._store.list_parquet(self._folder))
         numbers = (PurePosixPath(name).name.partition("-")[0] for name in names)
         self._parts = max((int(number) for number in numbers if number.isdecimal()), default=0)
         # A damaged part may hold a fault, which measuring again would erase.
+        groups = list(self._read(names, "resumed"))
         if len(names) >= _MANY_PARTS:
-            self._bundles.replace(names, self._read(names, "resumed"))
-        is_pending = pc.field("status") == str(Status.PENDING)
-        pending = (rows.filter(is_pending) for rows in self._read(names, "resumed"))
-        return pa.concat_tables([SCHEMA.empty_table(), *pending])
+            self._bundles.replace(names, groups)
+        rows = pa.concat_tables([SCHEMA.empty_table(), *groups])
+        return rows.filter(pc.field("status") == str(Status.PENDING))
 
     def add(self, results: Iterable[Result]) -> None:
         """Call it at least once a second, if need be with no results."""
@@ -148,8 +148,7 @@ class Recorder:
         """The run's rows in order. Of those with one key, the last counts."""
         if not names:
             raise RunError(f"run {self.run_id} cannot be {purpose}: its files were deleted")
-        wholes = [place for place, name in enumerate(names) if name.endswith(snapshot.WHOLE)]
-        names = self._bundles.instead_of(names[max(wholes, default=0) :])
+        names = self._bundles.instead_of(_since_whole(names))
         self._store.prefetch(name for name in names if name not in self._bundles.encoded)
         decode = functools.partial(self._decode, purpose)
         if self._planned:
@@ -188,6 +187,12 @@ def read_settings(store: Store, run_id: str) -> dict[str, Any]:
         return parquet.unseal_json(store.read(name))
     except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
         raise RunError(f"cannot read {store.path(name)}: {_why(error)}") from None
+
+
+def _since_whole(names: list[str]) -> list[str]:
+    """A whole part holds all that came before it."""
+    wholes = [place for place, name in enumerate(names) if name.endswith(snapshot.WHOLE)]
+    return names[max(wholes, default=0) :]
 
 
 def _why(error: Exception) -> str:
