@@ -32,7 +32,7 @@ class Merger:
         with ThreadPoolExecutor(2) as pool:
             keys = list(pool.map(read, parts, [_ORDER] * len(parts)))
         self._starts = np.cumsum([0, *map(len, keys)])
-        self._order = _last_in_order(pa.concat_tables([_ORDER.empty_table(), *keys]))
+        self._order = last_in_order(pa.concat_tables([_ORDER.empty_table(), *keys]))
 
     def __len__(self) -> int:
         return len(self._order)
@@ -67,9 +67,9 @@ class Merger:
                 first = end
 
 
-def _last_in_order(keys: pa.Table) -> Places:
-    """The places, sorted by the rows there, of the last row with each key."""
-    node, *key = (_ranks(column) for column in keys.columns)
+def last_in_order(rows: pa.Table) -> Places:
+    """The places, sorted by the rows there, of a run's last row with each key."""
+    node, *key = (_ranks(rows[name]) for name in _ORDER.names)
     order = np.lexsort(key[::-1])  # it is stable
     is_last = np.ones(len(order), bool)
     is_last[:-1] = np.diff(np.stack(key)[:, order]).any(axis=0)

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetbench.aggregator import packs, parquet
-from fleetbench.aggregator.merging import BATCH_PARTS
+from fleetbench.aggregator.merging import BATCH_PARTS, last_in_order
 from fleetbench.aggregator.store import DECISIONS, RESULTS, RUNS, Store, cause, run_id_of
-from fleetbench.schemas.arrow import DECISION_SCHEMA, KEY, SCHEMA
+from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
 from fleetbench.schemas.errors import FleetbenchError, InputError
 
 WHOLE = "-whole.parquet"
@@ -164,10 +164,8 @@ class _Reader:
         if names[-1].endswith(WHOLE) and any(self.seals(names[-1:]).values()):
             return self._store.local_path(names[-1])
         rows = self.rows(names)
-        numbered = rows.select(KEY).append_column("number", pa.array(np.arange(len(rows))))
-        last = numbered.group_by(KEY, use_threads=False).aggregate([("number", "max")])
         is_last = np.zeros(len(rows), bool)
-        is_last[last["number_max"].to_numpy()] = True
+        is_last[last_in_order(rows)] = True
         return self._aside(rows.filter(is_last))
 
     def decisions(self, names: Sequence[str]) -> tuple[str, ...]:
