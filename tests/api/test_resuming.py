@@ -1,4 +1,3 @@
-import contextlib
 import errno
 import json
 import os
@@ -165,10 +164,13 @@ def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(
     cluster.outcomes = {("GPU-n1-0", "bf16"): outcome("error")}
     if by_ctrl_c:
         cluster.death = KeyboardInterrupt()
-    with contextlib.suppress(fleetbench.Interrupted):
-        cut_off(cluster)
+        with pytest.raises(fleetbench.Interrupted) as caught:
+            cut_off(cluster)
+        run_id = caught.value.report.run_id
+    else:
+        run_id = cut_off(cluster)
     assert max(store.glob("runs/*/*.parquet")).name.endswith("-whole.parquet")
-    assert troubles(cluster.submit(resume="latest")) == [("error", "GPU-n1-0")]
+    assert troubles(cluster.submit(resume=run_id)) == [("error", "GPU-n1-0")]
     assert column("SELECT status FROM results") == ["error", "ok", "ok", "ok"]
 
 
