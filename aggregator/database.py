@@ -72,6 +72,9 @@ class Database(AbstractContextManager["Database"]):
         )
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._connection.interrupt()  # after Ctrl-C, closing would wait for the query
         self._connection.close()
         self._held.close()

@@ -53,6 +53,8 @@ class Job:
         self._scheduler = None if options.drain is None else scheduler_named(options.drain)
         self._is_resumable = False
         self._has_pending = False
+        self._judged: Database | None = None
+        """The store with the whole of this run, if it is open and has been judged already."""
 
     def preview(self) -> Preview:
         with contextlib.closing(self._writer):
@@ -70,6 +72,13 @@ class Job:
     def run(self) -> coverage.Report:
         if hours := self._options.start_between:
             hours.check(datetime.now().astimezone())
+        try:
+            return self._run()
+        finally:
+            if self._judged:
+                self._judged.close()
+
+    def _run(self) -> coverage.Report:
         try:
             with contextlib.closing(self._writer), less_garbage_collection():
                 empty_report = self._measure_and_store()
@@ -169,10 +178,13 @@ class Job:
 
     def _retest(self, executor: Executor, plan: Plan) -> None:
         self._writer.suspend()
-        with self._request.database() as database:
+        with contextlib.ExitStack() as cleanup:
+            database = cleanup.enter_context(self._request.database())
             retest = Retest(plan, self._writer.run_id, database)
-        if not (retest.plan and seconds_until(self._request.execution.deadline_at)):
-            return
+            if not (retest.plan and seconds_until(self._request.execution.deadline_at)):
+                self._judged = database
+                cleanup.pop_all()
+                return
         cases = plural(sum(len(target.cases) for target in retest.plan), "case")
         devices = plural(len(retest.plan), "device")
         self._progress.message(f"Measuring again what looks slow: {cases} on {devices}.")
@@ -190,7 +202,8 @@ class Job:
     def _report(self, how_stopped: str, may_drain: bool) -> coverage.Report:
         """Reports and notifies. If the run is unfinished, `how_stopped` opens the message."""
         request, unfinished = self._request, None
-        with request.database() as database:
+        database, self._judged = self._judged or request.database(), None
+        with database:
             report = coverage.coverage_report(
                 database, self._writer.run_id, self._options.max_age, request.catalogue
             )
