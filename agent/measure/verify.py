@@ -1,5 +1,7 @@
 """Checks every element of an output, and that nothing was written beside it."""
 
+import functools
+
 import numpy as np
 
 from fleetbench.agent.backends.base import Bytes
@@ -32,6 +34,15 @@ class Checker:
         self._twin_error = 0.0
         self._expected = self._pattern.of(self._twins)
 
+    @functools.cached_property
+    def _columns_with_every_id(self) -> int:
+        """Learning from so many is enough. It is few, unless the columns are sorted."""
+        matrices = self._pattern.column_ids
+        if matrices is None or matrices.shape[1] <= 2 * self._twins.shape[1]:
+            return self._operand.columns
+        firsts = (np.unique(ids, return_index=True)[1] for ids in matrices)
+        return 1 + max(int(first.max()) for first in firsts)
+
     def check(self, block: Block, data: Bytes) -> float:
         """The largest error in `data`, whole rows with their padding. Raises WrongError."""
         used = block.columns * self._bits.itemsize
@@ -55,8 +66,7 @@ class Checker:
     def learn(self, block: Block, data: Bytes) -> None:
         if self._is_seen.all():
             return
-        if self._pattern.column_ids is not None:  # twice the pool's width holds all its ids
-            block = block._replace(columns=min(block.columns, 2 * self._twins.shape[1]))
+        block = block._replace(columns=min(block.columns, self._columns_with_every_id))
         got: Bits = data.view(self._bits)[:, : block.columns]
         places = np.arange(self._twins.size, dtype=np.int32).reshape(self._twins.shape)
         is_new = ~self._pattern.of(self._is_seen).expand(block)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fleetbench.agent.measure.encoding import Values, normal_range, rounded, unit_roundoff
-from fleetbench.agent.measure.pattern import Pattern, draw
+from fleetbench.agent.measure.pattern import Ids, Pattern, draw
 from fleetbench.agent.measure.reference import REFERENCE_POISON, Problem
 from fleetbench.agent.ops.arithmetic import ArithmeticProcedure
 from fleetbench.schemas.case import Pipe
@@ -18,6 +18,7 @@ from fleetbench.schemas.ops.gemm import Gemm
 # Primes above the widest tile, so that no tile or stride lines up with a pool's repeats.
 _M_POOL, _N_POOL = 257, 263
 _MOST_POOL_ELEMENTS = 2**25
+_BAND_GROUPS = 8  # few, so that a tile still has 32 different rows
 # The exact pass sums about this many products of +1 and -1. Sums then stay within 256, which is
 # eight standard deviations, and bf16 holds every whole number up to there.
 _EXACT_TERMS = 1024
@@ -99,6 +100,13 @@ def _bands(case: Gemm, rows: int) -> Values:
     return np.exp2(np.linspace(-int(reach), int(reach), rows).round())[:, None]
 
 
+def _grouped_by_band(ids: Ids, pool: int) -> Ids:
+    """Puts rows of like magnitude side by side. Mixing them in a tile would toggle exponent bits,
+    and the power for that is taken from the rate. Tiles move, so each SM still meets every band."""
+    order = np.argsort(ids * _BAND_GROUPS // pool, kind="stable")
+    return np.take_along_axis(ids, order, axis=1)
+
+
 def _headroom(dtype: DType, deviation: float) -> float:
     """How often normal data can be doubled or halved, and keep its precision in the type."""
     smallest, largest = map(math.log2, normal_range(dtype))
@@ -117,6 +125,8 @@ def _patterns(
 ) -> tuple[dict[str, Pattern], dict[str, Pattern]]:
     m_ids = draw(rng, len(a), case.batch, case.size.m)
     n_ids = draw(rng, len(b), case.batch, case.size.n)
+    if case.burn_s:
+        m_ids, n_ids = _grouped_by_band(m_ids, len(a)), _grouped_by_band(n_ids, len(b))
     along_a, along_b = Pattern(a, m_ids, None), Pattern(b, n_ids, None)
     inputs = {
         "a": along_a if case.layout.a_is_k_major else along_a.transposed(),
