@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from fleetbench.agent import backends
-from fleetbench.agent.measure.runner import failure, run_case
+from fleetbench.agent.measure.runner import failure, run_cases
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
@@ -26,8 +26,7 @@ def serve(
         return
     link.send(None)
     with contextlib.closing(session):
-        for case in cases:
-            outcome = run_case(session, device, case, tuning)
+        for outcome in run_cases(session, device, cases, tuning):
             link.send(outcome)
             if outcome.status is Status.ERROR:
                 return  # most GPU errors leave the context unusable

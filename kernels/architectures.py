@@ -105,14 +105,16 @@ def config_from(table: Mapping[str, Any]) -> Config:
     fields = dict(table)
     if (family := fields.pop("family", None)) not in list(FAMILIES):
         raise unknown("kernel family", family, FAMILIES)
-    names = [field.name for field in dataclasses.fields(FAMILIES[family])]
+    known = dataclasses.fields(FAMILIES[family])
+    names = [field.name for field in known]
     for name, value in fields.items():
         if name not in names:
             raise unknown("key", name, names)
         least = min(1, *FAMILIES[family].choices[name])
         if type(value) is not int or not least <= value <= 1024:
             raise InputError(f"{name} must be a whole number from {least} to 1024, not {value!r}")
-    if missing := [name for name in names if name not in fields]:
+    required = (field.name for field in known if field.default is dataclasses.MISSING)
+    if missing := [name for name in required if name not in fields]:
         raise InputError(f"{family} also needs {', '.join(missing)}")
     return FAMILIES[family](**fields)
 

@@ -88,8 +88,13 @@ class Kernel:
         return f"{self.config.family}-{self.program.digest}"
 
 
-def choose(case: Case, card_arch: str, tuning: Tuning | None = None) -> Kernel:
-    """The kernel for a planned case. Raises UnsupportedError, with the reason, if there is none."""
+def choose(
+    case: Case, card_arch: str, tuning: Tuning | None = None, units: int | None = None
+) -> Kernel:
+    """The kernel for a planned case. Raises UnsupportedError, with the reason, if there is none.
+
+    Given the card's number of SMs, the default is fitted to the shape. A tuned one never is.
+    """
     card_arch, ability = architectures.canonical(card_arch), Ability.needed_by(case)
     arch = _borrow(case.kernel_arch, card_arch, ability) if case.kernel_arch else None
     owner = arch.name if arch else card_arch
@@ -97,7 +102,11 @@ def choose(case: Case, card_arch: str, tuning: Tuning | None = None) -> Kernel:
     if ability not in arch.configs:
         raise UnsupportedError(arch.why_not(ability, owner))
     default = Kernel(case, arch.configs[ability], arch, card_arch)
-    config = (tuning or {}).get(default.tuning_key, default.config)
+    config = default.config
+    if tuning and default.tuning_key in tuning:
+        config = tuning[default.tuning_key]
+    elif units:
+        config = config.for_shape(case, units, arch.shared_bytes)
     if reason := config.lacks(case):
         raise UnsupportedError(reason)
     return replace(default, config=config)

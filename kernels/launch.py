@@ -12,7 +12,10 @@ _HOPPER_PARAMETERS_AT = 0x210
 
 @dataclass(frozen=True)
 class TensorMap:
-    """A three-dimensional TMA descriptor with the 128-byte swizzle, innermost dimension first."""
+    """A three-dimensional TMA descriptor, innermost first.
+
+    It is swizzled if a row of the box has 32, 64 or 128 bytes.
+    """
 
     address: int
     element_bytes: int
@@ -39,6 +42,8 @@ class Launch:
     threads: int
     shared_bytes: int
     arguments: tuple[TensorMap | Struct, ...]
+    starts_early: bool = False
+    """Whether it may start before the launch ahead has ended, as it awaits that by itself."""
 
     @property
     def is_numbered(self) -> bool:

@@ -20,18 +20,27 @@ _THREAD = "\n#ifdef CLUSTER_M\n#define THREAD 130\n#else\n#define THREAD 66\n#en
 SUM_FAULTS = {
     "lowest bit": "bits[5] ^= 1;",
     "exponent bit": "bits[5] ^= 1u << 30;",
-    "errors that cancel": "bits[5] += 8, bits[9] -= 8;",
-    "two signs": "bits[5] ^= 1u << 31, bits[9] ^= 1u << 31;",
-    "swapped sums": "u32 first = bits[5]; bits[5] = bits[9], bits[9] = first;",
+    "errors that cancel": "bits[5] += 8, bits[1] -= 8;",
+    "two signs": "bits[5] ^= 1u << 31, bits[1] ^= 1u << 31;",
+    "swapped sums": "u32 first = bits[5]; bits[5] = bits[1], bits[1] = first;",
 }
 
 
-def spoil_sums(mutate, when, fault):
+def spoil_sums(mutate, when, fault, where=_ON_UNIT):
     bits = "u32 *bits = (u32 *)&sums;"
     mutate(
         _CHECK,
-        f'{_THREAD} if ({when} && {_ON_UNIT}) {{ {bits} {fault} }} asm("" ::: "memory"); {_CHECK}',
+        f'{_THREAD} if ({where} && {when}) {{ {bits} {fault} }} asm("" ::: "memory"); {_CHECK}',
     )
+
+
+def once_from(launch):
+    """A unit may be idle in some launches, so this waits for it."""
+    return f"launch + totals->number_offset >= {launch} && !atomicExch(&totals->unused, 1u)"
+
+
+def spoil_one_tile(mutate):
+    spoil_sums(mutate, once_from(2), SUM_FAULTS["lowest bit"], "threadIdx.x == THREAD")
 
 
 class Planted:
@@ -61,10 +70,11 @@ class Planted:
 
     @pytest.mark.parametrize("fault", SUM_FAULTS)
     def test_a_wrong_sum_in_one_timed_launch_names_the_unit(self, run, mutate, case, fault):
-        spoil_sums(mutate, f"launch == {self.TIMED_LAUNCH}", SUM_FAULTS[fault])
+        spoil_sums(mutate, once_from(self.TIMED_LAUNCH), SUM_FAULTS[fault])
         outcome = run(case, Status.WRONG)
-        found = re.fullmatch(r"1 of (\d+) launches had a wrong sum, on (SM|CU) 2", outcome.reason)
-        assert int(found[1]) - case.iterations <= self.TIMED_LAUNCH < int(found[1]) - 1
+        found = re.fullmatch(r"1 of (.+) launches had a wrong sum, on (SM|CU) 2", outcome.reason)
+        total = int(found[1].replace(",", ""))
+        assert total - case.iterations <= self.TIMED_LAUNCH < total - 1
         assert outcome.evidence.faulty_units == (UNIT,)
 
     @pytest.mark.parametrize("when", ["launch == 0", "true"])

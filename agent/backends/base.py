@@ -20,6 +20,8 @@ from fleetbench.schemas.text import format_bytes
 Bytes = NDArray[np.uint8]
 Enqueue = Callable[[], object]
 """Puts work on the device's queue, and need not wait for it."""
+Recorder = Callable[[Sequence[Enqueue]], Enqueue | None]
+"""Joins launches into a graph, which the host queues in one call. None if it has no graphs."""
 
 
 class BusyError(FleetbenchError):
@@ -69,6 +71,10 @@ class Implementation(ABC):
     @abstractmethod
     def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
         """One launch on the operands at `addresses`, laid out as the case's `operands` says."""
+
+    def record(self, launches: Sequence[Enqueue]) -> Enqueue | None:
+        """A `Recorder` for launches of its own. The graph lasts until `close`."""
+        return None
 
     def restart(self) -> None:  # noqa: B027 (optional)
         """Makes the next launch the first, as it must be once the data has changed."""

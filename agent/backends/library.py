@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import hashlib
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fleetbench.agent.backends.base import Enqueue, Implementation, Session
+from fleetbench.agent.backends.base import Enqueue, Implementation
+from fleetbench.agent.backends.gpu import GpuSession
 from fleetbench.schemas.operands import Operand, Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 
@@ -18,7 +19,7 @@ _TRIAL_S, _TRIAL_ROUNDS = 0.004, 3
 
 
 class LibraryGemm(Implementation):
-    def __init__(self, session: Session, case: Gemm, workspace_bytes: int) -> None:
+    def __init__(self, session: GpuSession, case: Gemm, workspace_bytes: int) -> None:
         self._session, self._case = session, case
         self._held = contextlib.ExitStack()
         with self._held:  # releases what was made so far, if a later step fails
@@ -49,6 +50,9 @@ class LibraryGemm(Implementation):
         kind = self._case.acc_dtype.numpy_name
         return [np.array(value, kind).tobytes() for value in (scalars.alpha, scalars.beta)]
 
+    def record(self, launches: Sequence[Enqueue]) -> Enqueue:
+        return self._session.record(launches, self._held)
+
     def close(self) -> None:
         self._held.close()
 
@@ -63,19 +67,22 @@ class LibraryGemm(Implementation):
     def ranked(self, addresses: Mapping[str, int], scalars: Scalars) -> list[Any]:
         """The heuristic's algorithms, fastest first."""
         launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
-        return [self.candidates[index] for index in _fastest_first(self._session, launches)]
+        return [self.candidates[index] for index in fastest_first(self._session, launches)]
 
 
-def _fastest_first(session: Session, launches: list[Enqueue]) -> list[int]:
-    """Candidates run in short alternating rounds, so that all see the same clock speed."""
+def fastest_first(session: GpuSession, launches: list[Enqueue]) -> list[int]:
+    """Candidates run from graphs in short alternating rounds, so all see the same clock speed."""
 
-    def seconds(launch: Enqueue, count: int) -> float:
-        launch()  # loads its code, and keeps the queue from being empty at the start
+    def seconds(work: Enqueue, lead: Enqueue) -> float:
+        lead()  # keeps the queue from being empty at the start
         start = session.mark()
-        for _ in range(count):
-            launch()
+        work()
         return session.seconds_between(start, session.mark())
 
-    count = max(1, round(_TRIAL_S / seconds(launches[0], 1)))
-    rounds = [[seconds(launch, count) for launch in launches] for _ in range(_TRIAL_ROUNDS)]
+    for launch in launches:
+        launch()  # loads its code, which cannot be done while a graph is recorded
+    count = max(1, round(_TRIAL_S / seconds(launches[0], launches[0])))
+    with contextlib.ExitStack() as cleanup:
+        trials = [(session.record([one] * count, cleanup), one) for one in launches]
+        rounds = [[seconds(*trial) for trial in trials] for _ in range(_TRIAL_ROUNDS)]
     return [int(index) for index in np.median(rounds, axis=0).argsort()]

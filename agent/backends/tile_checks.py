@@ -8,22 +8,20 @@ from fleetbench.kernels.families.base import CheckLayout
 _LOG = np.dtype(
     [(name, "u4") for name in ("launches", "last_launch", "recording_unit", "mismatching_unit")]
 )
+_NUMBER_OFFSET_AT = 8  # in `struct Totals`, which comes first and begins as a log does
 
 
 class TileChecks:
-    def __init__(self, session: Session, layout: CheckLayout) -> None:
-        self._session, self._layout = session, layout
-        self.address = session.allocate(layout.nbytes)
-
-    def close(self) -> None:
-        self._session.free(self.address)
+    def __init__(self, session: Session, layout: CheckLayout, address: int) -> None:
+        self._session, self._layout, self._address = session, layout, address
+        self.number_offset_at = address + _NUMBER_OFFSET_AT
 
     def clear(self) -> None:
-        self._session.fill(self.address, self._layout.nbytes, 0)
+        self._session.fill(self._address, self._layout.nbytes, 0)
 
     def mismatches(self, launches: int) -> Mismatches:
         """What the logs say, after so many launches."""
-        logs = self._session.read(self.address, _LOG, self._layout.log_bytes // _LOG.itemsize)
+        logs = self._session.read(self._address, _LOG, self._layout.log_bytes // _LOG.itemsize)
         tiles = logs[1:][logs[1:]["launches"] > 0]
         # Where most launches disagree with the first, it is the first that erred.
         is_outvoted = tiles["launches"] > launches // 2

@@ -1,11 +1,14 @@
 """The one runner: times a case, reads the sensors, and gives a rate only to verified work."""
 
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 from fleetbench.agent.backends.base import BusyError, Session
 from fleetbench.agent.measure.telemetry import Sampler
-from fleetbench.agent.measure.timing import Stopwatch, Timing
+from fleetbench.agent.measure.timing import HostWork, Stopwatch, Timing
 from fleetbench.agent.ops import procedure_of
 from fleetbench.agent.ops.base import Procedure, WrongError
 from fleetbench.kernels.kernel import Tuning
@@ -20,7 +23,32 @@ _STATUS: dict[type, Status] = {
 }
 
 
-def run_case(session: Session, device: Device, case: Case, tuning: Tuning) -> Outcome:
+def run_cases(
+    session: Session, device: Device, cases: Sequence[Case], tuning: Tuning
+) -> Iterator[Outcome]:
+    """The host makes each case's inputs while the device warms up for the case before."""
+    made: dict[int, Future[Any]] = {}
+
+    def make_inputs(index: int) -> Future[Any] | None:
+        # A case that cannot fit the device fails before it needs inputs, which may be huge too.
+        if index < len(cases) and cases[index].footprint <= (device.memory_bytes or 0):
+            made[index] = pool.submit(procedure_of(cases[index]).make_inputs, cases[index])
+        return made.get(index)
+
+    with ThreadPoolExecutor(1) as pool:
+        for index, case in enumerate(cases):
+            meanwhile = functools.partial(make_inputs, index + 1)
+            yield run_case(session, device, case, tuning, made.pop(index, None), meanwhile)
+
+
+def run_case(
+    session: Session,
+    device: Device,
+    case: Case,
+    tuning: Tuning,
+    inputs: Future[Any] | None = None,
+    meanwhile: HostWork = lambda: None,
+) -> Outcome:
     """Never raises: whatever goes wrong becomes the outcome's status and reason."""
     procedure = None
     sampler = Sampler(session.monitor)
@@ -28,7 +56,8 @@ def run_case(session: Session, device: Device, case: Case, tuning: Tuning) -> Ou
         procedure = procedure_of(case)(session, device, case, tuning)
         with procedure.cleanup:
             _require_idle(session)
-            timing = _time(session, procedure, sampler)
+            procedure.inputs_ahead = inputs
+            timing = _time(session, procedure, sampler, meanwhile)
             evidence = procedure.verify(timing.sustained.launches)
             _require_idle(session)
         rates = procedure.rates(timing)
@@ -46,15 +75,17 @@ def failure(error: Exception) -> Outcome:
     return Outcome(_STATUS.get(type(error), Status.ERROR), describe(error))
 
 
-def _time(session: Session, procedure: Procedure[Any], sampler: Sampler) -> Timing:
+def _time(
+    session: Session, procedure: Procedure[Any], sampler: Sampler, meanwhile: HostWork
+) -> Timing:
     def open_window() -> None:
         procedure.open_window()
         sampler.start()
 
     case, windows = procedure.case, session.windows.for_case(procedure.case)
-    stopwatch = Stopwatch(session, procedure.prepare())
+    stopwatch = Stopwatch(session, procedure.prepare(), procedure.record)
     timed_s = case.burn_s or windows.timed_s
-    timing = stopwatch.time(windows.warm_s, timed_s, case.iterations, open_window)
+    timing = stopwatch.time(windows.warm_s, timed_s, case.iterations, open_window, meanwhile)
     sampler.stop()
     return timing
 

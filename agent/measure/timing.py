@@ -2,15 +2,18 @@
 
 A rate is total work over total time. The median launch would hide the swings of a power-limited
 clock, and throttled stretches are kept, since throttling is a fault to be found.
+
+Python takes 6 to 20 µs to queue a launch, so short launches are replayed from a graph.
 """
 
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.base import Enqueue, Recorder, Session
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.operands import ceil_div
 from fleetbench.schemas.result import Rates
@@ -19,6 +22,11 @@ _BURST_S = 0.01  # ends before a power limit takes effect
 _SLICE_S = 0.1
 _MOST_TRACE_POINTS = 120
 _SHORTEST_S = 1e-6  # the resolution of device events
+_SHORT_LAUNCH_S = 5e-4  # for longer ones, a graph changes the rate by less than its noise
+_GRAPH_S, _MOST_IN_A_GRAPH = 0.005, 2000
+
+HostWork = Callable[[], Future[Any] | None]
+"""Starts work on another thread, if there is any to do."""
 
 
 class Slice(NamedTuple):
@@ -76,10 +84,15 @@ def rates_of(case: Case, timing: Timing, work: float | None = None) -> Rates:
 class Stopwatch:
     """Cycles through `launches`, and times them."""
 
-    def __init__(self, session: Session, launches: Sequence[Enqueue]) -> None:
-        self._session, self._launches = session, launches
+    def __init__(
+        self, session: Session, launches: Sequence[Enqueue], record: Recorder = lambda _: None
+    ) -> None:
+        self._session, self._launches, self._record = session, launches, record
         self._turns = itertools.cycle(launches)
         self._per_second = 1.0
+        self._replay: Enqueue | None = None
+        self._step = 1
+        """The launches in a graph, which are whole turns through the copies."""
 
     def time(
         self,
@@ -87,29 +100,55 @@ class Stopwatch:
         timed_s: float,
         iterations: int | None = None,
         on_window: Callable[[], object] = lambda: None,
+        meanwhile: HostWork = lambda: None,
     ) -> Timing:
         """A burst from idle, `warm_s` of load, and then the window: `iterations` or `timed_s`.
 
         `on_window` is called as the window opens, and what it queues is not timed. The window
-        begins with the first of the launches.
+        begins with the first of the launches. `meanwhile` starts with the warm-up, which lasts
+        until it is done, so that it cannot hold up the window's launches.
         """
         burst = self._burst()
-        self._load(warm_s, None, drain=False)
+        self._load(warm_s, None, drain=False, awaited=meanwhile())
         on_window()
         self._turns = itertools.cycle(self._launches)
         return Timing(burst, self._load(timed_s, iterations, drain=True))
 
     def _burst(self) -> Slice:
         self._finish(self._session.mark(), *self._enqueue(1))
-        self._enqueue(1)  # so that the queue is not empty when the clock starts
+        while self._lengthen_graph():
+            self._finish(self._session.mark(), *self._enqueue(self._step))
+        self._enqueue(self._step)  # so that the queue is not empty when the clock starts
         return self._finish(self._session.mark(), *self._enqueue(self._count_for(_BURST_S)))
 
-    def _load(self, seconds: float, iterations: int | None, drain: bool) -> list[Slice]:
+    def _lengthen_graph(self) -> bool:
+        """Records a graph, if launches are short and none is long enough.
+
+        Early estimates include Python's time and any pause of the host, so the warm-up asks again.
+        """
+        if 1 / self._per_second > _SHORT_LAUNCH_S or self._step / self._per_second > _GRAPH_S / 2:
+            return False
+        wanted = min(round(_GRAPH_S * self._per_second), _MOST_IN_A_GRAPH)
+        launches = [*self._launches] * ceil_div(wanted, len(self._launches))
+        if len(launches) <= self._step or not (replay := self._record(launches)):
+            return False
+        self._replay, self._step = replay, len(launches)
+        return True
+
+    def _load(
+        self,
+        seconds: float,
+        iterations: int | None,
+        drain: bool,
+        awaited: Future[Any] | None = None,
+    ) -> list[Slice]:
         """Queues each slice before it waits for the one before, so the device never idles."""
         slices: list[Slice] = []
         queued, elapsed = 0, 0.0
         start, running = self._session.mark(), None
         while True:
+            if not drain:
+                self._lengthen_graph()
             count = self._count_for(min(_SLICE_S, seconds))
             count, end = self._enqueue(min(count, iterations - queued) if iterations else count)
             queued += count
@@ -119,15 +158,17 @@ class Stopwatch:
             running, start = (start, count, end), end
             # Stop at the slice whose end lies nearest the time wanted.
             ends_at = elapsed + count / self._per_second
-            if queued == iterations if iterations else ends_at >= seconds - _SLICE_S / 2:
+            is_due = queued == iterations if iterations else ends_at >= seconds - _SLICE_S / 2
+            if is_due and (awaited is None or awaited.done()):
                 return [*slices, self._finish(*running)] if drain else slices
 
     def _count_for(self, seconds: float) -> int:
-        return max(1, round(seconds * self._per_second))
+        return self._step * max(1, round(seconds * self._per_second / self._step))
 
     def _enqueue(self, count: int) -> tuple[int, Any]:
-        for launch in itertools.islice(self._turns, count):
-            launch()
+        replays = [self._replay] * (count // self._step) if self._replay else []
+        for work in *replays, *itertools.islice(self._turns, count - len(replays) * self._step):
+            work()
         return count, self._session.mark()
 
     def _finish(self, start: Any, count: int, end: Any) -> Slice:

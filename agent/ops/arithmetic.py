@@ -48,8 +48,14 @@ class ArithmeticProcedure(KernelProcedure[CaseType]):
         return cls.random_problem(case, np.random.default_rng([case.seed, 1]))
 
     @classmethod
-    def verify_exactly(cls, workspace: Workspace, case: CaseType, code: Implementation) -> None:
-        problem = cls.exact_problem(case, np.random.default_rng([case.seed, 0]))
+    def make_inputs(cls, case: CaseType) -> tuple[Problem, Problem]:
+        """The exact pass's problem, and the timed one."""
+        with ThreadPoolExecutor(1) as pool:
+            timed = pool.submit(cls.timed_problem, case)
+            return cls.exact_problem(case, np.random.default_rng([case.seed, 0])), timed.result()
+
+    @staticmethod
+    def verify_exactly(workspace: Workspace, problem: Problem, code: Implementation) -> None:
         workspace.load(problem)
         launch = code.bind(workspace.addresses(0), problem.scalars)
         workspace.poison()  # binding may have run the library's algorithms, to choose one
@@ -61,16 +67,17 @@ class ArithmeticProcedure(KernelProcedure[CaseType]):
         case, code = self.case, self.implementation
         copies = copies_for(self.session, self.device, case)
         self._workspace = self.cleanup.enter_context(Workspace(self.session, case, copies))
-        with ThreadPoolExecutor(1) as pool:
-            timed_problem = pool.submit(self.timed_problem, case)
-            self.verify_exactly(self._workspace, case, code)
-        self._problem = timed_problem.result()
+        exact_problem, self._problem = self.inputs()
+        self.verify_exactly(self._workspace, exact_problem, code)
         self._workspace.load(self._problem)
         scalars = self._problem.scalars
         launches = [code.bind(self._workspace.addresses(copy), scalars) for copy in range(copies)]
         code.restart()
         self.session.fill(self._workspace.scratch, 8, 0)  # the audits' count
         return self._audited(launches) if self._audits_each_launch else launches
+
+    def record(self, launches: Sequence[Enqueue]) -> Enqueue | None:
+        return self.implementation.record(launches)
 
     def open_window(self) -> None:
         if not self._audits_each_launch:

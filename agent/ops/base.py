@@ -3,6 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -39,6 +40,7 @@ class Procedure(ABC, Generic[CaseType]):
         self.session, self.device, self.case, self.tuning = session, device, case, tuning
         self.cleanup = contextlib.ExitStack()
         """Releases what the case holds on the device. The runner closes it."""
+        self.inputs_ahead: Future[Any] | None = None
 
     @classmethod
     def check_plan(cls, case: CaseType) -> None:
@@ -46,6 +48,15 @@ class Procedure(ABC, Generic[CaseType]):
 
         It is asked before the cluster is joined, and again once the case is sized for a device.
         """
+
+    @classmethod
+    def make_inputs(cls, case: CaseType) -> Any:
+        """Work that needs only the host, and so may be done while an earlier case runs."""
+        return None
+
+    def inputs(self) -> Any:
+        """What `make_inputs` gives, or has given already."""
+        return self.inputs_ahead.result() if self.inputs_ahead else self.make_inputs(self.case)
 
     @property
     def code(self) -> Code:
@@ -58,6 +69,10 @@ class Procedure(ABC, Generic[CaseType]):
     @abstractmethod
     def prepare(self) -> Sequence[Enqueue]:
         """Sets the device up, and returns the launches that the runner takes in turn."""
+
+    def record(self, launches: Sequence[Enqueue]) -> Enqueue | None:
+        """A `Recorder`, where `prepare`'s launches do the same each time."""
+        return None
 
     def open_window(self) -> None:
         """Queues untimed work just before the first timed launch."""

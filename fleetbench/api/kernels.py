@@ -98,7 +98,8 @@ def tune_kernels(
     kernels = _kernels_of(target, say)
     rows = []
     with contextlib.closing(backends.load(target.device.backend).open(target.device)) as session:
-        for kernel in kernels:
+        for default in kernels:
+            kernel = choose(default.case, default.card_arch, units=session.units)
             say(f"Tuning {kernel.case.id} on {target.device.name}")
             found = tuner.tune(session, target.device, kernel, budget_s, lambda t: say(_line(t)))
             tuning[kernel.tuning_key] = found.kernel.config

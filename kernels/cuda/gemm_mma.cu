@@ -1,12 +1,14 @@
 // GEMM on the matrix pipe through mma.sync: Turing, Ampere, Ada, and fp64 on Hopper.
 //
-// A block of WARPS_M x WARPS_N warps computes one TILE_M x TILE_N tile. cp.async fills a ring of
-// STAGES slices of A and B, each K_BYTES of K deep and swizzled so that no access meets a bank
-// conflict. A slice is multiplied in steps of 32 bytes. During each step the next one's fragments
-// are loaded and a part of a later slice is requested, so there is one barrier a slice and the
-// matrix pipe has work across it. Counting K in bytes lets this serve every type.
+// A block of WARPS_M x WARPS_N warps computes one TILE_M x TILE_N tile, or with SPLIT_K its sums
+// over a part of K. cp.async fills a ring of STAGES slices of A and B, each K_BYTES of K deep and
+// swizzled so that no access meets a bank conflict. A slice is multiplied in steps of 32 bytes.
+// During each step the next one's fragments are loaded and a part of a later slice is requested, so
+// there is one barrier a slice and the matrix pipe has work across it. Counting K in bytes lets
+// this serve every type.
 #include "gemm.cuh"
 #include "mma.cuh"
+#include "split_k.cuh"
 
 constexpr int THREADS = 32 * WARPS_M * WARPS_N;
 constexpr int STEPS = K_BYTES / 32;
@@ -31,7 +33,7 @@ struct Operand {
   u32 base, read_offset;
 
   __device__ static u32 swizzle(int row, int chunk) {
-    return row * ROW_BYTES + (chunk ^ (CHUNKS >= 8 ? row % 8 : row / 2 % 4)) * 16;
+    return row * ROW_BYTES + (chunk ^ (CHUNKS >= 8 ? row % 8 : row * CHUNKS / 8 % CHUNKS)) * 16;
   }
 
   __device__ Operand(const char *matrices, i64 pitch, int extent, int k, int batch, int first,
@@ -66,9 +68,12 @@ struct Operand {
       const u32 target = swizzle(threadIdx.x / CHUNKS + row % 8, threadIdx.x % CHUNKS);
       copy_chunk(base + stage + target + row / 8 * 8 * ROW_BYTES, source + row * pitch, bytes);
     }
-    if (part < parts - 1) return;
-    source += K_MAJOR ? K_BYTES : TILE_K * pitch;
-    (K_MAJOR ? bytes_left : rows_left) -= K_MAJOR ? K_BYTES : TILE_K;
+    if (part == parts - 1) skip(1);
+  }
+
+  __device__ void skip(int slices) {
+    source += slices * (K_MAJOR ? K_BYTES : TILE_K * pitch);
+    (K_MAJOR ? bytes_left : rows_left) -= slices * (K_MAJOR ? K_BYTES : TILE_K);
   }
 
   __device__ void load(Fragment (&fragments)[FRAGMENTS], u32 stage, int step) const {
@@ -90,17 +95,21 @@ __device__ inline u32 next_stage(u32 stage) {
   return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_mma(const Gemm g, u32 launch) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    gemm_mma(const Gemm g, const Split split, u32 launch) {
   extern __shared__ __align__(1024) char shared[];
   const u32 index = shifted(blockIdx.x, gridDim.x, launch);
-  const Tile tile = tile_at<TILE_M, TILE_N>(index, g);
+  const u32 tile_number = index / split.parts(), part = index % split.parts();
+  const Tile tile = tile_at<TILE_M, TILE_N>(tile_number, g);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const int warp_m = warp / WARPS_N * WARP_M, warp_n = warp % WARPS_N * WARP_N;
   Operand<TILE_M, WARP_M, A_K_MAJOR, true> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m, warp_m,
                                              shared_address(shared));
   Operand<TILE_N, WARP_N, B_K_MAJOR, false> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n, warp_n,
                                               shared_address(shared) + TILE_M * K_BYTES);
-  const int slices = ceil_div(g.k, TILE_K);
+  const int first = split.first_slice(part, ceil_div(g.k, TILE_K));
+  const int slices = split.first_slice(part + 1, ceil_div(g.k, TILE_K)) - first;
+  a.skip(first), b.skip(first);
 
 #pragma unroll
   for (int slice = 0; slice < STAGES - 1; ++slice) {
@@ -149,6 +158,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_mma(const Gemm g, 
   }
 
   const TileCheck own(g.checks, launch, index, threadIdx.x, THREADS);
+  if (SPLIT_K) own.check(sums);  // before other SMs' sums join them
+  if (!split.add_up<Scalar>(sums, tile_number, part, threadIdx.x, THREADS)) return;
 #pragma unroll
   for (int i = 0; i < WARP_M / 8; ++i) {
 #pragma unroll
@@ -159,5 +170,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_mma(const Gemm g, 
       store_pair(g, tile.batch, row, column, finish(g, tile.batch, row, column, pair[0], pair[1]));
     }
   }
-  own.check(sums);
+  if (!SPLIT_K) own.check(sums);
 }

@@ -1,28 +1,29 @@
 // GEMM on Hopper's matrix pipe.
 //
-// Blocks are persistent, and walk the output in TILE_M x TILE_N tiles. In each, one producer thread
-// has TMA fill a ring of STAGES slices of A and B, each 128 bytes of K deep, and two consumer
-// warpgroups multiply them with wgmma. The two blocks of a cluster take neighbouring tiles: each
-// fetches half of the operand that they share, and multicasts it. Every warp sends its rows of the
-// result, box by box, through a swizzled staging area from which TMA stores them. An SM stores
-// slowly, so the last HELD_BOXES wait in registers, and leave while the next tile is multiplied.
-// TMA pads operands with zeros at the edges, so any shape takes the same main loop.
-#include "gemm.cuh"
-#include "hopper.cuh"
-#include "wgmma.cuh"
+// Blocks are persistent, and walk the output in TILE_M x TILE_N tiles, or with SPLIT_K in parts of
+// them. In each block, one producer thread has TMA fill a ring of STAGES slices of A and B, each
+// 128 bytes of K deep, and one or two consumer warpgroups multiply them with wgmma. The two blocks
+// of a cluster take neighbouring tiles: each fetches half of the operand that they share, and
+// multicasts it. An SM stores slowly, so the last HELD_BOXES of a tile's output wait in registers,
+// and leave while the next tile is multiplied.
+//
+// wgmma's M is 64, while its N may be any multiple of 16. With SWAPPED, the host passes B as A and
+// A as B, so that it is the output's rows that a tile fits closely.
+//
+// TMA pads operands with zeros, so any shape takes the same main loop. But a row of padding takes
+// it four times as long as one that it loads. So a tile at the edge moves back over its neighbour,
+// and both store the same bits; and where an operand is narrower than a tile, so is its box.
+#include "split_k.cuh"
+#include "wgmma_writer.cuh"
 
-constexpr int CONSUMERS = 2;
 constexpr int ROW_BYTES = 128;
 constexpr int TILE_K = ROW_BYTES * 8 / IN_BITS;
-constexpr int PANEL_BYTES = 64 * ROW_BYTES;  // the part of a slice for 64 output rows
-constexpr int A_BYTES = TILE_M * ROW_BYTES;
-constexpr int STAGE_BYTES = (TILE_M + TILE_N) * ROW_BYTES;
-constexpr int PANELS = TILE_M / 64 / CONSUMERS;  // of A, for each consumer
+constexpr int PANEL_BYTES = 64 * ROW_BYTES;  // the part of a slice for 64 rows or columns
+constexpr int A_BYTES = TILE_M * ROW_BYTES, B_PANELS_BYTES = ceil_div(TILE_N, 64) * PANEL_BYTES;
+constexpr int STAGE_BYTES = A_BYTES + B_PANELS_BYTES;
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
-constexpr int BOX_BYTES = 16 * ROW_BYTES;  // what a warp stores at a time
-constexpr int BOX_COLUMNS = ROW_BYTES / sizeof(Out);
 constexpr int SLICES_A_BOX = 2;  // multiplied between the stores of held boxes
-constexpr int STAGING_BYTES = 4 * CONSUMERS * STORE_BUFFERS * BOX_BYTES;
+constexpr int STAGING_BYTES = 4 * CONSUMERS * WARP_STAGING_BYTES;
 
 // A place in the ring. `full` completes when a slice has landed, and `empty` when every warp of the
 // cluster has read it.
@@ -38,17 +39,68 @@ struct Ring {
   }
 };
 
-// Calls `work` with each tile of this block, and the tile's number.
+// Where a tile starts that would reach past `extent`, if it may start only at multiples of STEP.
+template <int TILE, int STEP>
+__device__ inline int moved_inside(int first, int extent) {
+  return min(first, ceil_div(max(extent - TILE, 0), STEP) * STEP);
+}
+
+// The rows of 128 bytes in one operand's slice that TMA fills. The host sizes the boxes alike.
+template <int TILE, bool K_MAJOR, int BLOCKS>
+__device__ inline int loaded_rows(int extent) {
+  return !K_MAJOR ? 64 * ceil_div(TILE, 64) : BLOCKS == 1 ? min(TILE, extent) : TILE;
+}
+
+struct LoadedRows {
+  int a, b;
+
+  __device__ LoadedRows(const Gemm &g)
+      : a(loaded_rows<TILE_M, A_K_MAJOR, CLUSTER_N>(SWAPPED ? g.n : g.m)),
+        b(loaded_rows<TILE_N, B_K_MAJOR, CLUSTER_M>(SWAPPED ? g.m : g.n)) {}
+
+  // The other rows reach no output, but they do reach the checksums.
+  __device__ void clear_the_rest(char *ring) const {
+    const auto clear = [&](int first_row, int end_row) {
+      for (int at = first_row * ROW_BYTES + 16 * threadIdx.x; at < end_row * ROW_BYTES;
+           at += 16 * blockDim.x) {
+        for (int stage = 0; stage < STAGES; ++stage) {
+          *reinterpret_cast<uint4 *>(ring + stage * STAGE_BYTES + at) = {};
+        }
+      }
+    };
+    clear(a, TILE_M), clear(TILE_M + b, TILE_M + TILE_N);
+    fence_for_copy_engine();
+  }
+};
+
+// A tile, and the part of K to sum for it.
+struct Task {
+  Tile tile;
+  u32 tile_number, part;
+  int first_k, end_k;
+};
+
+// Calls `work` with each task of this block.
 template <typename Work>
-__device__ inline void for_each_tile(const Gemm &g, u32 launch, Work work) {
-  constexpr int ROWS = CLUSTER_M * TILE_M, COLUMNS = CLUSTER_N * TILE_N;
-  const u32 count = u32(ceil_div(g.m, ROWS)) * ceil_div(g.n, COLUMNS) * g.batch;
+__device__ inline void for_each_task(const Gemm &g, const Split &split, u32 launch, Work work) {
+  constexpr int ALONG_M = CLUSTER_M * TILE_M, ALONG_N = CLUSTER_N * TILE_N;
+  constexpr int ROWS = SWAPPED ? ALONG_N : ALONG_M, COLUMNS = SWAPPED ? ALONG_M : ALONG_N;
+  const u32 count = u32(ceil_div(g.m, ROWS)) * ceil_div(g.n, COLUMNS) * g.batch * split.parts();
   const u32 clusters = gridDim.x / CLUSTER, first = shifted(blockIdx.x / CLUSTER, clusters, launch);
+  const u32 slices = ceil_div(g.k, TILE_K);
+  const Tile size = oriented({g.batch, g.m, g.n});
+  // A box must start on 16 bytes within a row in memory.
+  constexpr int STEP_M = A_K_MAJOR && !SWAPPED ? 1 : 8, STEP_N = B_K_MAJOR && SWAPPED ? 1 : 8;
   for (u32 index = first; index < count; index += clusters) {
-    Tile tile = tile_at<ROWS, COLUMNS>(index, g);
-    tile.m += cluster_rank() % CLUSTER_M * TILE_M;
-    tile.n += cluster_rank() % CLUSTER_N * TILE_N;
-    work(tile, index * CLUSTER + cluster_rank());
+    const u32 number = index / split.parts(), part = index % split.parts();
+    Tile tile = oriented(tile_at<ROWS, COLUMNS>(number, g));
+    tile.m = moved_inside<TILE_M, STEP_M>(tile.m + cluster_rank() % CLUSTER_M * TILE_M, size.m);
+    tile.n = moved_inside<TILE_N, STEP_N>(tile.n + cluster_rank() % CLUSTER_N * TILE_N, size.n);
+    const Task task{tile, number * CLUSTER + cluster_rank(), part,
+                    split.first_slice(part, slices) * TILE_K,
+                    split.first_slice(part + 1, slices) * TILE_K};
+    if (index == first) await_previous_launch();  // nothing before this touches global memory
+    work(task);
   }
 }
 
@@ -63,28 +115,28 @@ __device__ inline void load_slice(u32 target, const TensorMap &map, int first, i
   } else {
     const int skip = share * (TILE_K / BLOCKS);
 #pragma unroll
-    for (int panel = 0; panel < EXTENT / 64; ++panel) {
+    for (int panel = 0; panel < ceil_div(EXTENT, 64); ++panel) {
       load_box<BLOCKS>(target + panel * PANEL_BYTES + skip * ROW_BYTES, map, first + 64 * panel,
                        k + skip, batch, landed);
     }
   }
 }
 
-__device__ inline void produce(const Gemm &g, u32 launch, const TensorMap &a, const TensorMap &b,
-                               Ring ring) {
-  for_each_tile(g, launch, [&](Tile tile, u32) {
-    for (int k = 0; k < g.k; k += TILE_K, ring.advance()) {
+__device__ inline void produce(const Gemm &g, const Split &split, u32 launch, const TensorMap &a,
+                               const TensorMap &b, Ring ring) {
+  const LoadedRows rows(g);
+  for_each_task(g, split, launch, [&](Task task) {
+    const Tile tile = task.tile;
+    for (int k = task.first_k; k < task.end_k; k += TILE_K, ring.advance()) {
       ring.empty().wait(ring.parity ^ 1);
       const Barrier full = ring.full();
-      full.arrive_expecting(STAGE_BYTES);
+      full.arrive_expecting((rows.a + rows.b) * ROW_BYTES);
       load_slice<TILE_M, A_K_MAJOR, CLUSTER_N>(ring.slice(), a, tile.m, k, tile.batch, full);
       load_slice<TILE_N, B_K_MAJOR, CLUSTER_M>(ring.slice() + A_BYTES, b, tile.n, k, tile.batch,
                                                full);
     }
   });
 }
-
-using Sums = Scalar[PANELS][WGMMA_SUMS];
 
 // Starts the products of the ring's current slice.
 __device__ inline void multiply_slice(Sums &sums, const Ring &ring, int consumer, bool is_first) {
@@ -105,83 +157,26 @@ __device__ inline void multiply_slice(Sums &sums, const Ring &ring, int consumer
   wgmma_commit();
 }
 
-// A thread's part of 16 rows x 128 bytes of finished output.
-struct Box {
-  static constexpr int PAIRS = BOX_COLUMNS / 4;
-  OutPair pairs[PAIRS];
-
-  __device__ static int row(int pair) { return threadIdx.x % 32 / 4 + pair % 2 * 8; }
-  __device__ static int column(int pair) { return pair / 2 * 8 + threadIdx.x % 4 * 2; }
-};
-
-// Moves one warp's sums to global memory.
-struct Writer {
-  static constexpr int ACROSS = TILE_N / BOX_COLUMNS, BOXES = PANELS * ACROSS;  // in a tile
-
-  const Gemm &g;
-  const TensorMap &d;
-  char *staging;
-  int first_row;   // of this warp, in a tile
-  u32 stores = 0;  // so far, to take the buffers in turn
-
-  __device__ Tile place(Tile tile, int box) const {
-    return {tile.batch, tile.m + first_row + box / ACROSS * 64, tile.n + box % ACROSS * BOX_COLUMNS};
-  }
-
-  __device__ Box finished(const Sums &sums, Tile tile, int box) const {
-    const Tile at = place(tile, box);
-    Box result;
-#pragma unroll
-    for (int i = 0; i < Box::PAIRS; ++i) {
-      const Scalar *pair = &sums[box / ACROSS][2 * (box % ACROSS * Box::PAIRS + i)];
-      result.pairs[i] =
-          finish(g, at.batch, at.m + Box::row(i), at.n + Box::column(i), pair[0], pair[1]);
-    }
-    return result;
-  }
-
-  __device__ void store(const Box &values, Tile tile, int box) {
-    const Tile at = place(tile, box);
-    // TMA stores whole 16-byte chunks, and would write past a row that ends inside one.
-    if (RAGGED && at.n + BOX_COLUMNS > g.n) {
-#pragma unroll
-      for (int i = 0; i < Box::PAIRS; ++i) {
-        store_pair(g, at.batch, at.m + Box::row(i), at.n + Box::column(i), values.pairs[i]);
-      }
-      return;
-    }
-    const bool is_leader = threadIdx.x % 32 == 0;
-    char *buffer = staging + stores++ % STORE_BUFFERS * BOX_BYTES;
-    if (is_leader) wait_for_stores<STORE_BUFFERS - 1>();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < Box::PAIRS; ++i) {
-      const int swizzled = Box::column(i) * int(sizeof(Out)) ^ Box::row(i) % 8 * 16;
-      *reinterpret_cast<OutPair *>(buffer + Box::row(i) * ROW_BYTES + swizzled) = values.pairs[i];
-    }
-    fence_for_copy_engine();
-    __syncwarp();
-    if (is_leader) store_box(d, at.n, at.m, at.batch, shared_address(buffer));
-  }
-};
-
-__device__ inline void consume(const Gemm &g, u32 launch, const TensorMap &d, Ring ring,
-                               char *staging) {
+__device__ inline void consume(const Gemm &g, const Split &split, u32 launch, const TensorMap &d,
+                               Ring ring, char *staging) {
   // Broadcast, so that the compiler keeps the descriptors in uniform registers.
-  const int warp = __shfl_sync(~0u, threadIdx.x / 32 - 4, 0), lane = threadIdx.x % 32;
+  const int warp = from_first_lane(threadIdx.x / 32 - 4), lane = threadIdx.x % 32;
   const int consumer = warp / 4;
-  Writer writer{g, d, staging + warp * STORE_BUFFERS * BOX_BYTES,
-                consumer * PANELS * 64 + warp % 4 * 16};
-  // Edges and C take the registers that holding would need.
-  constexpr int HELD = RAGGED || USE_C ? 0 : HELD_BOXES < Writer::BOXES ? HELD_BOXES : Writer::BOXES;
+  const u32 thread = threadIdx.x - 128, threads = 128 * CONSUMERS;
+  Writer writer{g, d, staging + warp * WARP_STAGING_BYTES, consumer * PANELS * 64 + warp % 4 * 16};
+  // Edges, C and partial sums take the registers that holding would need.
+  constexpr int MOST_HELD = RAGGED || USE_C || SPLIT_K ? 0 : HELD_BOXES * (16 * 128 / Box::BYTES);
+  constexpr int HELD = MOST_HELD < Writer::BOXES ? MOST_HELD : Writer::BOXES;
   constexpr int PROMPT = Writer::BOXES - HELD;
   Sums sums;
   Box held[HELD ? HELD : 1];
   Tile held_tile{-1};
 
-  for_each_tile(g, launch, [&](Tile tile, u32 index) {
-    const TileCheck own(g.checks, launch, index, threadIdx.x - 128, 128 * CONSUMERS);
-    int k = TILE_K;
+  for_each_task(g, split, launch, [&](Task task) {
+    const Tile tile = task.tile;
+    const TileCheck own(g.checks, launch, task.tile_number * split.parts() + task.part, thread,
+                        threads);
+    int k = task.first_k + TILE_K;
     const auto multiply_next = [&] {
       const Barrier previous = ring.empty();
       ring.advance();
@@ -194,20 +189,25 @@ __device__ inline void consume(const Gemm &g, u32 launch, const TensorMap &d, Ri
 #pragma unroll
     for (int i = 0; i < HELD; ++i) {
 #pragma unroll 1
-      for (int j = 0; j < SLICES_A_BOX && k < g.k; ++j) multiply_next();
+      for (int j = 0; j < SLICES_A_BOX && k < task.end_k; ++j) multiply_next();
       if (held_tile.batch >= 0) writer.store(held[i], held_tile, PROMPT + i);
     }
 #pragma unroll 1
-    while (k < g.k) multiply_next();
+    while (k < task.end_k) multiply_next();
     wgmma_wait<0>();
     if (lane < CLUSTER) ring.empty().arrive_in(lane);
     ring.advance();
 
 #pragma unroll
     for (int panel = 0; panel < PANELS; ++panel) pin(sums[panel]);
+    // The check runs while TMA empties the first buffers, but before other SMs' sums join these.
+    constexpr int EARLY = SPLIT_K ? 0 : PROMPT < Writer::BUFFERS ? PROMPT : Writer::BUFFERS;
 #pragma unroll
-    for (int i = 0; i < PROMPT; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
+    for (int i = 0; i < EARLY; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
     own.check(sums);
+    if (!split.add_up<Scalar>(sums, task.tile_number, task.part, thread, threads)) return;
+#pragma unroll
+    for (int i = EARLY; i < PROMPT; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
 #pragma unroll
     for (int i = 0; i < HELD; ++i) held[i] = writer.finished(sums, tile, PROMPT + i);
     held_tile = tile;
@@ -219,9 +219,12 @@ __device__ inline void consume(const Gemm &g, u32 launch, const TensorMap &d, Ri
 }
 
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
+#if CLUSTER_M * CLUSTER_N > 1
     __cluster_dims__(CLUSTER, 1, 1)
+#endif
         gemm_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-                   const __grid_constant__ TensorMap d, const Gemm g, u32 launch) {
+                   const __grid_constant__ TensorMap d, const Gemm g, const Split split,
+                   u32 launch) {
   extern __shared__ __align__(1024) char shared[];
   const Ring ring{shared_address(shared)};
   if (threadIdx.x < STAGES) {
@@ -231,16 +234,18 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   if (threadIdx.x == 32) prefetch(a), prefetch(b), prefetch(d);
-  cluster_sync();
+  LoadedRows(g).clear_the_rest(shared);
+  __syncthreads();
+  if (CLUSTER > 1) cluster_sync();
 
-  // The producer's warpgroup hands most of its registers to the consumers.
+  // With two consumers, the producer's warpgroup hands most of its registers to them.
   if (threadIdx.x < 128) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) produce(g, launch, a, b, ring);
-    cluster_sync();  // a block must outlive its neighbour's arrivals at its barriers
+    if (CONSUMERS == 2) give_up_registers<SPLIT_K ? 56 : 40>();
+    if (threadIdx.x == 0) produce(g, split, launch, a, b, ring);
+    if (CLUSTER > 1) cluster_sync();  // a block must outlive its neighbour's arrivals
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    consume(g, launch, d, ring, shared + STAGES * STAGE_BYTES);
-    cluster_sync();
+    if (CONSUMERS == 2) take_registers<SPLIT_K ? 224 : 232>();
+    consume(g, split, launch, d, ring, shared + STAGES * STAGE_BYTES);
+    if (CLUSTER > 1) cluster_sync();
   }
 }

@@ -16,8 +16,25 @@ __device__ inline u32 cluster_rank() {
   return rank;
 }
 
+// It orders no accesses to memory, and so does not wait for them.
 __device__ inline void cluster_sync() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// Waits until the launch before this one has ended, and then lets the next one set itself up.
+__device__ inline void await_previous_launch() {
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+}
+
+// Each thread of a warpgroup has COUNT registers from here on.
+template <int COUNT>
+__device__ inline void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT>
+__device__ inline void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
 // An mbarrier, by its address in shared memory.

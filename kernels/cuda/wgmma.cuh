@@ -4,26 +4,42 @@
 
 constexpr int WGMMA_SUMS = TILE_N / 2;  // accumulators in each thread
 
-// Inline PTX must name each accumulator. They follow the three other operands, 32 to 64 columns.
-#define NAMES_64 \
-  "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
-  "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
-#define NAMES_128 NAMES_64 ", " \
-  "%35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
-  "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
-#define NAMES_192 NAMES_128 ", " \
-  "%67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
-  "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
-#define NAMES_256 NAMES_192 ", " \
-  "%99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, " \
-  "%115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129, %130"
+// Inline PTX must name each accumulator. They follow the three other operands, 8 to 16 columns.
+#define NAMES_16 "%3, %4, %5, %6, %7, %8, %9, %10"
+#define NAMES_32 NAMES_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
+#define NAMES_48 NAMES_32 ", %19, %20, %21, %22, %23, %24, %25, %26"
+#define NAMES_64 NAMES_48 ", %27, %28, %29, %30, %31, %32, %33, %34"
+#define NAMES_80 NAMES_64 ", %35, %36, %37, %38, %39, %40, %41, %42"
+#define NAMES_96 NAMES_80 ", %43, %44, %45, %46, %47, %48, %49, %50"
+#define NAMES_112 NAMES_96 ", %51, %52, %53, %54, %55, %56, %57, %58"
+#define NAMES_128 NAMES_112 ", %59, %60, %61, %62, %63, %64, %65, %66"
+#define NAMES_144 NAMES_128 ", %67, %68, %69, %70, %71, %72, %73, %74"
+#define NAMES_160 NAMES_144 ", %75, %76, %77, %78, %79, %80, %81, %82"
+#define NAMES_176 NAMES_160 ", %83, %84, %85, %86, %87, %88, %89, %90"
+#define NAMES_192 NAMES_176 ", %91, %92, %93, %94, %95, %96, %97, %98"
+#define NAMES_208 NAMES_192 ", %99, %100, %101, %102, %103, %104, %105, %106"
+#define NAMES_224 NAMES_208 ", %107, %108, %109, %110, %111, %112, %113, %114"
+#define NAMES_240 NAMES_224 ", %115, %116, %117, %118, %119, %120, %121, %122"
+#define NAMES_256 NAMES_240 ", %123, %124, %125, %126, %127, %128, %129, %130"
 #define FOUR(i) \
   ACC_OPERAND(d[i]), ACC_OPERAND(d[i + 1]), ACC_OPERAND(d[i + 2]), ACC_OPERAND(d[i + 3])
-#define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
-#define SUMS_64 SIXTEEN(0), SIXTEEN(16)
-#define SUMS_128 SUMS_64, SIXTEEN(32), SIXTEEN(48)
-#define SUMS_192 SUMS_128, SIXTEEN(64), SIXTEEN(80)
-#define SUMS_256 SUMS_192, SIXTEEN(96), SIXTEEN(112)
+#define EIGHT(i) FOUR(i), FOUR(i + 4)
+#define SUMS_16 EIGHT(0)
+#define SUMS_32 SUMS_16, EIGHT(8)
+#define SUMS_48 SUMS_32, EIGHT(16)
+#define SUMS_64 SUMS_48, EIGHT(24)
+#define SUMS_80 SUMS_64, EIGHT(32)
+#define SUMS_96 SUMS_80, EIGHT(40)
+#define SUMS_112 SUMS_96, EIGHT(48)
+#define SUMS_128 SUMS_112, EIGHT(56)
+#define SUMS_144 SUMS_128, EIGHT(64)
+#define SUMS_160 SUMS_144, EIGHT(72)
+#define SUMS_176 SUMS_160, EIGHT(80)
+#define SUMS_192 SUMS_176, EIGHT(88)
+#define SUMS_208 SUMS_192, EIGHT(96)
+#define SUMS_224 SUMS_208, EIGHT(104)
+#define SUMS_240 SUMS_224, EIGHT(112)
+#define SUMS_256 SUMS_240, EIGHT(120)
 #define JOIN_TOKENS(left, right) left##right
 #define JOIN(left, right) JOIN_TOKENS(left, right)
 

@@ -60,6 +60,14 @@ class Config(ABC):
         """None, unless every launch checks its tiles."""
         return None
 
+    def partial_sums_bytes(self, case: Any) -> int:
+        """The size of the buffer `partial_sums` of split_k.cuh, which starts as zeros."""
+        return 0
+
+    def for_shape(self, case: Any, units: int, shared_bytes: int) -> Self:
+        """What to run in place of this default, on a card with so many SMs of so much memory."""
+        return self
+
     def lacks(self, case: Any) -> str | None:
         """Why this family cannot run the case, if it cannot."""
         return None
@@ -123,24 +131,28 @@ class GemmConfig(Config):
         }
 
     def launch(self, case: Gemm, at: Addresses, scalars: Scalars, units: int) -> Launch:
-        """A block for each tile."""
+        """A block for each task."""
         shared = 0 if self.declares_shared else self.shared_bytes(case.dtype)
-        arguments = (self._arguments(case, at, scalars), LAUNCH_NUMBER)
-        return Launch(self._tiles(case), self._threads, shared, arguments)
+        arguments = (*self._arguments(case, at, scalars), LAUNCH_NUMBER)
+        return Launch(self._tasks(case), self._threads, shared, arguments)
 
     def check_layout(self, case: Gemm) -> CheckLayout:
-        return CheckLayout(self._tiles(case), self._threads)
+        return CheckLayout(self._tasks(case), self._threads)
+
+    def _tasks(self, case: Gemm) -> int:
+        """The pieces of work that blocks take one at a time."""
+        return self._tiles(case)
 
     def _tiles(self, case: Gemm) -> int:
         rows, columns, _ = self._whole(case.dtype)
         return ceil_div(case.size.n, rows) * ceil_div(case.size.m, columns) * case.batch
 
-    def _arguments(self, case: Gemm, at: Addresses, scalars: Scalars) -> Struct:
-        """`struct Gemm` of gemm.cuh and gemm.hpp."""
+    def _arguments(self, case: Gemm, at: Addresses, scalars: Scalars) -> list[Struct]:
+        """First `struct Gemm` of gemm.cuh and gemm.hpp."""
         operands = case.operands
         code = {DType.FP64: "d", DType.INT32: "i"}.get(case.acc_dtype, "f")
         convert = int if code == "i" else float
-        return Struct(
+        gemm = Struct(
             f"6Q3q4i2{code}",
             (
                 *(at["b"], at["a"], at.get("c", 0), at["d"]),
@@ -150,6 +162,7 @@ class GemmConfig(Config):
                 *(convert(scalars.alpha), convert(scalars.beta)),
             ),
         )
+        return [gemm]
 
 
 @dataclass(frozen=True)

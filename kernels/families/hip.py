@@ -1,9 +1,12 @@
 """The GEMM families of AMD GPUs, whose sources are in kernels/hip."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 from fleetbench.kernels.families.base import TILES, Defines, GemmConfig, VectorGemmConfig
+from fleetbench.kernels.families.estimate import MMA_COSTS, Tiling
+from fleetbench.kernels.families.matrix import SMALL_TILES, SPLITS_TO_TUNE, MatrixGemmConfig
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.ops.gemm import Gemm
 
@@ -19,7 +22,7 @@ class _HipGemm(GemmConfig):
     declares_shared = True  # so that the compiler knows how many waves will fit
 
     def lacks(self, case: Gemm) -> str | None:
-        if (tiles := self._tiles(case)) * self._threads > _MOST_THREADS:
+        if (tiles := self._tasks(case)) * self._threads > _MOST_THREADS:
             return f"{tiles:,} tiles are more than HIP can launch at once; choose a smaller batch"
         return super().lacks(case)
 
@@ -34,13 +37,15 @@ class _HipGemm(GemmConfig):
 
 
 @dataclass(frozen=True)
-class Wmma(_HipGemm):
+class Wmma(MatrixGemmConfig, _HipGemm):
     family = "gemm_wmma"
     choices: ClassVar = TILES | {
         "k_bytes": (32, 64, 128),
         "waves_m": (1, 2, 4),
         "waves_n": (1, 2, 4),
+        "splits": SPLITS_TO_TUNE,
     }
+    costs = MMA_COSTS  # no AMD card has been measured, and the two kernels are built alike
 
     k_bytes: int
     waves_m: int
@@ -50,24 +55,33 @@ class Wmma(_HipGemm):
     def _threads(self) -> int:
         return 32 * self.waves_m * self.waves_n
 
+    @property
+    def _slice_bytes(self) -> int:
+        return self.k_bytes
+
     def is_valid(self, dtype: DType) -> bool:
-        if not self._has_listed("tile_m", "tile_n", "k_bytes", "waves_m", "waves_n"):
+        has_tiles = {self.tile_m, self.tile_n} <= {16, 32, 64, 128, 256}
+        if not (has_tiles and self._has_listed("k_bytes", "waves_m", "waves_n")):
             return False
         wave_m, wave_n = self.tile_m // self.waves_m, self.tile_n // self.waves_n
         in_flight = (self.tile_m + self.tile_n) * self.k_bytes // 4 // self._threads
         # A 16-bit operand may need transposing, which takes chunks in pairs, 64 rows at a time.
-        chunks, fewest_threads = (2, 2 * self.k_bytes) if dtype.bits == 16 else (1, 64)
-        most_threads = min(self.tile_m, self.tile_n) * self.k_bytes // (16 * chunks)
+        fewest_threads = 2 * self.k_bytes if dtype.bits == 16 else 64
         return (
-            fewest_threads <= self._threads <= most_threads
+            self._threads >= fewest_threads
+            and min(wave_m, wave_n) >= 16
             and wave_m * wave_n // 32 + (wave_m + wave_n) // 4 + in_flight <= _DATA_REGISTERS
         )
 
     def shared_bytes(self, dtype: DType) -> int:
         return 2 * ((self.tile_m + self.tile_n) * 9 // 8 * self.k_bytes + 2 * 128)
 
-    def _whole(self, dtype: DType) -> tuple[int, int, int]:
-        return self.tile_m, self.tile_n, self.k_bytes * 8 // dtype.bits
+    def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
+        for m, n, waves_m, waves_n in SMALL_TILES:
+            yield replace(self, tile_m=m, tile_n=n, waves_m=waves_m, waves_n=waves_n)
+
+    def tiling(self, case: Gemm) -> Tiling:
+        return self._tiling_by_warps(case, self.waves_m, self.waves_n)
 
 
 @dataclass(frozen=True)

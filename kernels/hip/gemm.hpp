@@ -41,9 +41,10 @@ struct Tile {
   int batch, m, n;  // its matrix, and its first row and column
 };
 
-// The number of this block's tile. The grid's size would cost a hidden argument.
-__device__ inline u32 own_index(const Gemm &g, u32 launch) {
-  return shifted(blockIdx.x, ceil_div(g.m, TILE_M) * ceil_div(g.n, TILE_N) * g.batch, launch);
+// The number of this block's tile, or part of one. The grid's size would cost a hidden argument.
+__device__ inline u32 own_index(const Gemm &g, u32 launch, u32 parts = 1) {
+  const u32 tiles = ceil_div(g.m, TILE_M) * ceil_div(g.n, TILE_N) * g.batch;
+  return shifted(blockIdx.x, tiles * parts, launch);
 }
 
 // Tiles are taken in bands of GROUP tile rows, column by column, with every other band walked

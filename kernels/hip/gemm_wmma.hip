@@ -4,8 +4,9 @@
 // 16 x 16 fragments. Slices of A and B, K_BYTES of K deep, pass through registers into two LDS
 // buffers. The next slice is on its way while this one is multiplied, and there is one barrier a
 // slice. A slice is multiplied in steps of 32 bytes, of which each half of a wave reads one chunk.
-// Counting K in bytes lets this serve every type.
+// Counting K in bytes lets this serve every type. With SPLIT_K, a block sums only a part of K.
 #include "gemm.hpp"
+#include "split_k.cuh"
 #include "wmma.hpp"
 
 constexpr int THREADS = 32 * WAVES_M * WAVES_N;
@@ -26,14 +27,14 @@ struct Slice {
   }
 };
 
-// Moves one operand from global memory into its slices.
+// Moves one operand from global memory into its slices. A narrow one leaves some threads idle.
 template <int EXTENT, bool K_MAJOR>
 struct Feed;
 
 // With K along the rows, chunks move as they are. Neighbouring threads take one row.
 template <int EXTENT>
 struct Feed<EXTENT, true> {
-  static constexpr int ROWS_A_PASS = THREADS / CHUNKS, PASSES = EXTENT / ROWS_A_PASS;
+  static constexpr int ROWS_A_PASS = THREADS / CHUNKS, PASSES = ceil_div(EXTENT, ROWS_A_PASS);
 
   const u32 row = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
   Cursor<true> cursor;
@@ -43,6 +44,7 @@ struct Feed<EXTENT, true> {
       : cursor(matrices, pitch, extent, k, batch, first, row, chunk * cursor.ELEMENTS) {}
 
   __device__ void fetch() {
+    if (EXTENT < ROWS_A_PASS && row >= EXTENT) return;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) in_flight[pass] = cursor.load(pass * ROWS_A_PASS, 0);
   }
@@ -51,6 +53,7 @@ struct Feed<EXTENT, true> {
     cursor.trim(in_flight);
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
+      if (EXTENT < ROWS_A_PASS && row >= EXTENT) break;
       slice.at(chunk, row, pass * ROWS_A_PASS) = in_flight[pass];
     }
     cursor.advance(TILE_K);
@@ -62,7 +65,7 @@ struct Feed<EXTENT, true> {
 template <int EXTENT>
 struct Feed<EXTENT, false> {
   static constexpr int PAIRS = TILE_K / 2;
-  static constexpr int ROWS_A_PASS = 8 * THREADS / PAIRS, PASSES = EXTENT / ROWS_A_PASS;
+  static constexpr int ROWS_A_PASS = 8 * THREADS / PAIRS, PASSES = ceil_div(EXTENT, ROWS_A_PASS);
 
   const u32 row = threadIdx.x / (8 * PAIRS) * 64 + threadIdx.x % 8 * 8;
   const u32 pair = threadIdx.x / 8 % PAIRS;
@@ -73,6 +76,7 @@ struct Feed<EXTENT, false> {
       : cursor(matrices, pitch, extent, k, batch, first, row, 2 * pair) {}
 
   __device__ void fetch() {
+    if (EXTENT < ROWS_A_PASS && row >= EXTENT) return;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
       even[pass] = cursor.load(pass * ROWS_A_PASS, 0);
@@ -84,6 +88,7 @@ struct Feed<EXTENT, false> {
     constexpr u32 LOW_HALVES = 0x05040100, HIGH_HALVES = 0x07060302;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
+      if (EXTENT < ROWS_A_PASS && row >= EXTENT) break;
       Chunk *rows = &slice.at(pair / 4, row, pass * ROWS_A_PASS);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
@@ -153,16 +158,21 @@ struct Wave {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) gemm_wmma(const Gemm g, u32 launch) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    gemm_wmma(const Gemm g, const Split split, u32 launch) {
   __shared__ struct Buffer {
     Slice<TILE_M> a;
     Slice<TILE_N> b;
   } buffers[2];
   Buffer *reading = &buffers[0], *writing = &buffers[1];
-  const u32 index = own_index(g, launch);
-  const Tile tile = tile_at(index, g);
+  const u32 index = own_index(g, launch, split.parts());
+  const u32 tile_number = index / split.parts(), part = index % split.parts();
+  const Tile tile = tile_at(tile_number, g);
   Feed<TILE_M, A_K_MAJOR> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m);
   Feed<TILE_N, B_K_MAJOR> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n);
+  const int first = split.first_slice(part, ceil_div(g.k, TILE_K));
+  const int slices = split.first_slice(part + 1, ceil_div(g.k, TILE_K)) - first;
+  a.cursor.advance(first * TILE_K), b.cursor.advance(first * TILE_K);
   Wave wave;
 
   a.fetch(), b.fetch();
@@ -170,7 +180,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm_wmma(const Gemm g, u3
   lds_barrier();
 
 #pragma unroll 1
-  for (int left = ceil_div(g.k, TILE_K); left > 1; --left) {
+  for (int left = slices; left > 1; --left) {
     a.fetch(), b.fetch();
     keep_order();
     wave.multiply(reading->a, reading->b);
@@ -182,5 +192,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm_wmma(const Gemm g, u3
   wave.multiply(reading->a, reading->b);
   wave.settle();
   TileCheck(g.checks, launch, index, threadIdx.x, THREADS).check(wave.sums);
-  wave.store(g, tile);
+  if (split.add_up<Scalar>(wave.sums, tile_number, part, threadIdx.x, THREADS)) wave.store(g, tile);
 }

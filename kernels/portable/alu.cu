@@ -1,6 +1,6 @@
 // The instructions that a GEMM leaves idle. Every block runs the same program on the same operands.
 //
-// A thread keeps a checksum of its results for each test. Launch 0 stores them, for the host's vote,
+// A thread keeps a checksum of its results for each test. Launch 0 stores them for the host's vote,
 // and later launches compare them with those that the host expects. A block takes all the shared
 // memory that it may, so the blocks spread over every SM. agent/ops/alu.py has the reference.
 #include "checksum.cuh"

@@ -11,8 +11,14 @@ struct TileLog {
   u32 recording_unit, mismatching_unit;
 };
 
+struct Totals {
+  Mismatches mismatches;
+  u32 number_offset;  // a graph repeats its launches' numbers, and adding this tells them apart
+  u32 unused;
+};
+
 struct Checks {
-  TileLog *logs;  // the first is for all tiles together
+  Totals *totals;  // followed by a log for each tile
   u32 *checksums;
 };
 
@@ -21,11 +27,7 @@ template <int CHAINS, typename Sums>
 __device__ inline u32 checksum_of(const Sums &sums) {
   constexpr int WORDS = sizeof(Sums) / 4;
   u32 words[WORDS];
-#ifdef __HIP__  // whose own memcpy is a loop, and would move the sums to scratch memory
-  __builtin_memcpy(words, &sums, sizeof(Sums));
-#else
-  memcpy(words, &sums, sizeof(Sums));
-#endif
+  copy_bits(words, sums);
   Checksum chains[CHAINS], all;
 #pragma unroll
   for (int i = 0; i < WORDS; ++i) chains[i % CHAINS].add(words[i]);
@@ -37,12 +39,12 @@ __device__ inline u32 checksum_of(const Sums &sums) {
 // One thread's check of one tile. Making it starts a load, which `check` awaits.
 struct TileCheck {
   u32 *slot;
-  TileLog *logs;
+  Totals *totals;
   u32 launch, tile, recorded;
 
   __device__ TileCheck(const Checks &checks, u32 launch, u32 tile, u32 thread, u32 threads)
       : slot(checks.checksums + u64(tile) * threads + thread),
-        logs(checks.logs),
+        totals(checks.totals),
         launch(launch),
         tile(tile),
         recorded(*slot) {}
@@ -50,14 +52,15 @@ struct TileCheck {
   template <int CHAINS = 4, typename Sums>
   __device__ void check(const Sums &sums) const {
     const u32 checksum = checksum_of<CHAINS>(sums);
-    TileLog &log = logs[1 + tile];
+    TileLog &log = reinterpret_cast<TileLog *>(totals + 1)[tile];
     if (launch == 0) {
       *slot = checksum;
       log.recording_unit = unit_id();
     } else if (checksum != recorded) {
+      const u32 number = launch + totals->number_offset;
       log.mismatching_unit = unit_id();
-      log.mismatches.count(launch);
-      logs[0].mismatches.count(launch);
+      log.mismatches.count(number);
+      totals->mismatches.count(number);
     }
   }
 };

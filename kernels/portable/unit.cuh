@@ -26,6 +26,18 @@ __device__ inline u32 unit_id() {
 
 // What the lane at this one's number xor `mask` holds. `mask` is under 32.
 __device__ inline u32 exchange(u32 value, int mask) { return __shfl_xor(value, mask, 32); }
+__device__ inline u32 from_first_lane(u32 value) { return __builtin_amdgcn_readfirstlane(value); }
+
+// Orders the accesses of all the warp's lanes before it against those after, for the whole device.
+__device__ inline void fence_warp_and_device() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
+}
+
+// HIP's own memcpy is a loop, and would move registers to scratch memory.
+template <typename Target, typename Source>
+__device__ inline void copy_bits(Target &target, const Source &source) {
+  __builtin_memcpy(&target, &source, sizeof(Target));
+}
 #else
 __device__ inline u32 unit_id() {
   u32 id;
@@ -34,4 +46,16 @@ __device__ inline u32 unit_id() {
 }
 
 __device__ inline u32 exchange(u32 value, int mask) { return __shfl_xor_sync(~0u, value, mask); }
+__device__ inline u32 from_first_lane(u32 value) { return __shfl_sync(~0u, value, 0); }
+
+__device__ inline void fence_warp_and_device() {
+  __syncwarp();
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+  __syncwarp();
+}
+
+template <typename Target, typename Source>
+__device__ inline void copy_bits(Target &target, const Source &source) {
+  memcpy(&target, &source, sizeof(Target));
+}
 #endif

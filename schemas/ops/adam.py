@@ -23,6 +23,7 @@ class Adam(Arithmetic):
     op = Op("adam")
     procedure = "fleetbench.agent.ops.adam:AdamProcedure"
     rate_unit = GB_PER_S
+    window_s = 1.1  # memory sets its pace, and does not swing with the power limit as a GEMM does
     suite_keeps = ("impl", "pipe")
 
     elements: int | None = parameter(

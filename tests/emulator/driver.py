@@ -35,10 +35,12 @@ class StandInHip:
 
     hipError_t = hip.hipError_t
     hipEventBlockingSync = hip.hipEventBlockingSync
+    hipStreamCaptureMode = hip.hipStreamCaptureMode
 
     def __init__(self, arch=ARCH):
         self.arch, self.memory, self.launches = arch, GlobalMemory(), 0
         self.pinned, self.copies = {}, 0
+        self.streams, self.graphs, self.replays = {}, {}, 0
 
     def hipGetDeviceCount(self):
         return *_DONE, 1
@@ -94,6 +96,46 @@ class StandInHip:
         self.memory.view(address, nbytes)[:] = byte
         return _DONE
 
+    def hipMemsetD32Async(self, address, word, count, stream):
+        self.memory.view(address, 4 * count).view(np.int32)[:] = word
+        return _DONE
+
+    def hipStreamCreate(self):
+        return *_DONE, max(self.streams, default=0) + 1
+
+    def hipStreamSynchronize(self, stream):
+        return _DONE
+
+    def hipStreamDestroy(self, stream):
+        del self.streams[stream]
+        return _DONE
+
+    def hipStreamBeginCapture(self, stream, mode):
+        self.streams[stream] = []
+        return _DONE
+
+    def hipStreamEndCapture(self, stream):
+        return *_DONE, self.streams[stream]
+
+    def hipGraphInstantiateWithFlags(self, captured, flags):
+        graph = object()
+        self.graphs[graph] = list(captured)
+        return *_DONE, graph
+
+    def hipGraphDestroy(self, captured):
+        captured.clear()
+        return _DONE
+
+    def hipGraphLaunch(self, graph, stream):
+        self.replays += 1
+        for work in self.graphs[graph]:
+            work()
+        return _DONE
+
+    def hipGraphExecDestroy(self, graph):
+        del self.graphs[graph]
+        return _DONE
+
     def hipModuleLoadData(self, code):
         if code_object.target_of(code) != self.arch:
             return _Status.hipErrorNoBinaryForGpu, None
@@ -114,10 +156,13 @@ class StandInHip:
         arguments = _as_the_runtime_gets(extra)
         if len(arguments) != function.argument_bytes:
             return (_Status.hipErrorInvalidValue,)
-        self.launches += 1
-        scheduler.launch(
-            dataclasses.replace(function, lds_bytes=lds_bytes), self.memory, gx, bx, arguments
-        )
+
+        def work():
+            self.launches += 1
+            sized = dataclasses.replace(function, lds_bytes=lds_bytes)
+            scheduler.launch(sized, self.memory, gx, bx, arguments)
+
+        self.streams[stream].append(work) if stream else work()
         return _DONE
 
     def hipEventCreateWithFlags(self, flags):

@@ -19,6 +19,7 @@ from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from fleetbench.schemas.result import Status
 from tests.cases import adam, case_id, gemm
 from tests.emulator.oracle import check_adam, check_gemm
+from tests.tilings import pinned
 
 ARCH = "gfx1201"
 GEMMS = [kernel.case for kernel in shipped(ARCH) if kernel.case.op == Gemm.op]
@@ -47,7 +48,7 @@ def sampled(case):
 
 
 def run(session, card, case):
-    outcome = run_case(session, card, case, {})
+    outcome = run_case(session, card, case, pinned(choose(case, ARCH)))
     assert outcome.status is Status.OK, outcome.reason
     assert outcome.code.kernel_id == choose(case, ARCH).id
     return outcome

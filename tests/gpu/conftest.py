@@ -40,11 +40,13 @@ def verified(session):
 
 
 def _compile_ahead(items):
-    """Fills the cache on all cores, for the tests that have a parameter named `case`."""
+    """Fills the cache on all cores, for the tests that have a parameter `case` or `kernel`."""
     programs, build = set(), compiler_for(ARCH).build
     for item in items:
-        case = item.callspec.params.get("case") if hasattr(item, "callspec") else None
-        if case and case.impl is Impl.FLEETBENCH:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "kernel" in parameters:
+            programs.add(parameters["kernel"].program)
+        if (case := parameters.get("case")) and case.impl is Impl.FLEETBENCH:
             with contextlib.suppress(UnsupportedError):
                 programs.add(choose(case, ARCH).program)
     with ThreadPoolExecutor() as pool:

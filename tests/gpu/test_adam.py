@@ -33,4 +33,4 @@ def test_every_remainder_of_a_block_is_exact(session, unroll):
         case = adam(elements)
         code = session.implement(case, tuning)
         with contextlib.closing(code), Workspace(session, case, 1) as workspace:
-            AdamProcedure.verify_exactly(workspace, case, code)
+            AdamProcedure.verify_exactly(workspace, AdamProcedure.make_inputs(case)[0], code)

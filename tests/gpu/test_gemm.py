@@ -1,4 +1,4 @@
-"""Every GEMM kernel that the card can run, through the runner and its verification."""
+"""Every default GEMM kernel that the card can run, through the runner and its verification."""
 
 import dataclasses
 import random
@@ -10,6 +10,7 @@ from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import case_id
 from tests.gpu.card import ARCH, BORROWED, CARD, ON_CARD
+from tests.tilings import pinned
 
 pytestmark = ON_CARD
 
@@ -19,6 +20,11 @@ EVERY_KERNEL = [
     for kernel in shipped(arch or ARCH)
     if kernel.case.op == Gemm.op
 ]
+
+
+@pytest.fixture
+def verified(verified):
+    return lambda case: verified(case, pinned(choose(case, ARCH)))
 
 
 def one_each(cases, key):

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from fleetbench.kernels.kernel import choose
+from fleetbench.agent.measure import timing
 from fleetbench.schemas.result import Status
-from tests.cases import gemm
-from tests.gpu.card import ARCH, BORROWED, CARD, ON_CARD
+from tests.cases import case_id, gemm
+from tests.gpu.card import BORROWED, CARD, ON_CARD
 from tests.planted import MEMORY, Planted
 
 pytestmark = ON_CARD
@@ -17,18 +17,21 @@ GEMMS = [
     gemm("bf16", SHAPE),
     *(gemm("bf16", SHAPE, kernel_arch=arch) for arch in BORROWED if arch == "sm_80"),
     gemm("fp32", SHAPE, "vector"),
+    gemm("bf16", "512x24x16384"),  # narrow tiles, with K split
 ]
 
 
 class TestOnTheCard(Planted):
-    TIMED_LAUNCH = 400
+    TIMED_LAUNCH = 450
 
     @pytest.fixture
     def card(self):
         return CARD
 
-    @pytest.fixture(params=GEMMS, ids=lambda case: choose(case, ARCH).config.family)
-    def case(self, request):
+    @pytest.fixture(params=GEMMS, ids=case_id)
+    def case(self, request, monkeypatch):
+        monkeypatch.setattr(timing, "_MOST_IN_A_GRAPH", 20)  # so that few launches are untimed
+        monkeypatch.setattr(timing, "_BURST_S", 1e-4)
         return dataclasses.replace(request.param, iterations=500)
 
     @pytest.fixture(autouse=True)

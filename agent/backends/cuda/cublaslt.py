@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
-from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.base import Enqueue
+from fleetbench.agent.backends.gpu import GpuSession
 from fleetbench.agent.backends.library import CANDIDATES, LibraryGemm
 from fleetbench.kernels.architectures import number_of
 from fleetbench.schemas.case import Pipe
@@ -49,7 +50,7 @@ class _Heuristic(ctypes.Structure):
 
 
 class CublasLt(LibraryGemm):
-    def __init__(self, session: Session, case: Gemm, arch: str) -> None:
+    def __init__(self, session: GpuSession, case: Gemm, arch: str) -> None:
         if case.dtype not in _DATA_TYPES:
             raise UnsupportedError(f"cuBLASLt has no {case.dtype} {case.op}")
         if case.dtype.is_integer and not {case.alpha, case.beta} <= {0, 1}:
@@ -61,13 +62,14 @@ class CublasLt(LibraryGemm):
     def bind_to(self, candidate: _Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
         alpha, beta = self._alpha_and_beta(scalars)
         a, b, d = self._layouts
-        return functools.partial(
+        matmul = functools.partial(
             _call,
             "Matmul",
             *(_handle(), self._matmul, alpha, c_void_p(at["a"]), a, c_void_p(at["b"]), b, beta),
             *(c_void_p(at.get("c", at["d"])), d, c_void_p(at["d"]), d, byref(candidate)),
-            *(c_void_p(self._workspace), c_size_t(_WORKSPACE_BYTES), None),
+            *(c_void_p(self._workspace), c_size_t(_WORKSPACE_BYTES)),
         )
+        return lambda: matmul(c_void_p(self._session.stream))
 
     def _describe_product(self) -> Any:
         case = self._case

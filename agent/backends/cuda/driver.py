@@ -1,12 +1,18 @@
-"""The few driver calls that PyCUDA lacks, through cuda-bindings: UUIDs and tensor maps."""
+"""What PyCUDA lacks, through cuda-bindings: UUIDs, tensor maps, graphs and early launches."""
 
 import ctypes
 import uuid
+from collections.abc import Callable
+from typing import Any
 
 from cuda.bindings import driver as cu
 
-from fleetbench.kernels.launch import TENSOR_MAP_BYTES, TensorMap
+from fleetbench.agent.backends.gpu import Graph
+from fleetbench.kernels.launch import TENSOR_MAP_BYTES, Launch, TensorMap
 from fleetbench.schemas.errors import RunError, checked, describe
+
+_EARLY_LAUNCHES_IN_GRAPHS = 12030  # the driver's release that first has them
+_BUFFER, _BUFFER_SIZE, _END = 1, 2, 0  # the keys of a launch's `extra`
 
 
 def ordinals() -> dict[str, int]:
@@ -33,6 +39,8 @@ def newest_cuda() -> int:
 def encode_tensor_map(tensor: TensorMap) -> bytes:
     # TMA only moves bits, so unsigned integers of the right size serve for every type.
     element = f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * tensor.element_bytes}"
+    row_bytes = tensor.box[0] * tensor.element_bytes
+    swizzle = f"CU_TENSOR_MAP_SWIZZLE_{f'{row_bytes}B' if row_bytes in (32, 64, 128) else 'NONE'}"
     encoded = checked(
         cu,
         "cuTensorMapEncodeTiled",
@@ -44,8 +52,55 @@ def encode_tensor_map(tensor: TensorMap) -> bytes:
         [cu.cuuint32_t(extent) for extent in tensor.box],
         [cu.cuuint32_t(1) for _ in tensor.box],
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        getattr(cu.CUtensorMapSwizzle, swizzle),
         cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
     return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)
+
+
+def load(binary: bytes, name: str) -> Any:
+    """A kernel for `early_launcher`. Its module lasts as long as the context."""
+    return checked(
+        cu, "cuModuleGetFunction", checked(cu, "cuModuleLoadData", binary), name.encode()
+    )
+
+
+def early_launcher(function: Any, launch: Launch, nbytes: int) -> Callable[[bytes, int], object]:
+    """A function that queues a programmatic dependent launch, given its arguments and a stream."""
+    most_shared = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    checked(cu, "cuFuncSetAttribute", function, most_shared, launch.shared_bytes)
+    early = cu.CUlaunchAttribute()
+    early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    is_possible = checked(cu, "cuDriverGetVersion") >= _EARLY_LAUNCHES_IN_GRAPHS
+    early.value.programmaticStreamSerializationAllowed = int(is_possible)
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
+    config.sharedMemBytes, config.attrs, config.numAttrs = launch.shared_bytes, [early], 1
+
+    def enqueue(packed: bytes, stream: int) -> None:
+        buffer, size = ctypes.create_string_buffer(packed, nbytes), ctypes.c_size_t(nbytes)
+        extra = (ctypes.c_void_p * 5)(
+            _BUFFER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
+        )
+        config.hStream = stream
+        checked(cu, "cuLaunchKernelEx", config, function, 0, ctypes.addressof(extra))
+
+    return enqueue
+
+
+def begin_capture(stream: int) -> None:
+    checked(
+        cu, "cuStreamBeginCapture", stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    )
+
+
+def end_capture(stream: int) -> Graph:
+    captured = checked(cu, "cuStreamEndCapture", stream)
+    graph = checked(cu, "cuGraphInstantiate", captured, 0)
+    checked(cu, "cuGraphDestroy", captured)
+    return Graph(
+        replay=lambda: checked(cu, "cuGraphLaunch", graph, 0),
+        destroy=lambda: checked(cu, "cuGraphExecDestroy", graph),
+    )

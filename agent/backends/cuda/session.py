@@ -11,7 +11,7 @@ from fleetbench.agent.backends.base import BusyError, Bytes, no_room
 from fleetbench.agent.backends.cuda import driver, mig
 from fleetbench.agent.backends.cuda.cublaslt import CublasLt
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor, has_split_card
-from fleetbench.agent.backends.gpu import GpuSession
+from fleetbench.agent.backends.gpu import GpuSession, Graph
 from fleetbench.kernels.launch import Launch, pack
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.errors import RunError
@@ -46,24 +46,43 @@ class CudaSession(GpuSession):
         monitor.context_created()
         self.units = card.multiprocessor_count
         self.cache_bytes = card.l2_cache_size
+        self._capturing = cuda.Stream()  # the default stream cannot be captured
 
     def close(self) -> None:
         super().close()
+        del self._capturing
         self._context.pop()  # PyCUDA aborts a process that exits with a context still pushed
 
-    def _load(self, binary: bytes, name: str) -> Any:
+    def _load(self, binary: bytes, name: str, launch: Launch) -> Any:
+        if launch.starts_early:
+            return driver.load(binary, name)
         return cuda.module_from_buffer(binary).get_function(name)
 
     def _pack(self, launch: Launch) -> bytes:
         return pack(launch.arguments, driver.encode_tensor_map)
 
     def _launcher(self, function: Any, launch: Launch, nbytes: int) -> Callable[[bytes], object]:
+        if launch.starts_early:
+            enqueue = driver.early_launcher(function, launch, nbytes)
+            return lambda packed: enqueue(packed, self.stream)
         shared = launch.shared_bytes
         function.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
         function.prepare([f"{nbytes}s"])
         grid, block = (launch.blocks, 1, 1), (launch.threads, 1, 1)
         call = function.prepared_async_call
-        return lambda arguments: call(grid, block, None, arguments, shared_size=shared)
+        return lambda packed: call(
+            grid, block, self._capturing if self.stream else None, packed, shared_size=shared
+        )
+
+    def _begin_capture(self) -> int:
+        driver.begin_capture(self._capturing.handle)
+        return int(self._capturing.handle)
+
+    def _end_capture(self) -> Graph:
+        return driver.end_capture(self.stream)
+
+    def write_word(self, address: int, value: int) -> None:
+        cuda.memset_d32_async(address, value, 1)
 
     def allocate(self, nbytes: int) -> int:
         try:

@@ -1,4 +1,4 @@
-"""HIP's runtime, through hip-python. Work goes to the default stream."""
+"""HIP's runtime, through hip-python."""
 
 import ctypes
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rocm.bindings import hip
 
+from fleetbench.agent.backends.gpu import Graph
 from fleetbench.kernels.launch import Launch
 from fleetbench.schemas.errors import RunError, check_status, checked, describe
 
@@ -52,20 +53,41 @@ def allocate(nbytes: int) -> int | None:
     return int(memory)
 
 
-def launcher(function: Any, launch: Launch, nbytes: int) -> Callable[[bytes], object]:
+def launcher(function: Any, launch: Launch, nbytes: int) -> Callable[[bytes, int], object]:
+    """A function that queues the launch, given its packed arguments and a stream."""
+
     # The bindings guess at the alignment of separate arguments, so they get all as one structure.
     class Arguments(ctypes.Structure):
         _fields_ = (("bytes", ctypes.c_ubyte * nbytes),)
 
     grid, block = (launch.blocks, 1, 1), (launch.threads, 1, 1)
-    fixed = (function, *grid, *block, launch.shared_bytes, None, None)
-    return lambda packed: call(
-        "hipModuleLaunchKernel", *fixed, (Arguments.from_buffer_copy(packed),)
+    fixed = (function, *grid, *block, launch.shared_bytes)
+    return lambda packed, stream: call(
+        "hipModuleLaunchKernel", *fixed, stream, None, (Arguments.from_buffer_copy(packed),)
     )
 
 
+def begin_capture() -> int:
+    stream = int(call("hipStreamCreate"))
+    call("hipStreamBeginCapture", stream, hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed)
+    return stream
+
+
+def end_capture(stream: int) -> Graph:
+    captured = call("hipStreamEndCapture", stream)
+    call("hipStreamDestroy", stream)
+    graph = call("hipGraphInstantiateWithFlags", captured, 0)
+    call("hipGraphDestroy", captured)
+
+    def destroy() -> None:
+        call("hipStreamSynchronize", None)  # HIP need not keep a graph for replays under way
+        call("hipGraphExecDestroy", graph)
+
+    return Graph(lambda: call("hipGraphLaunch", graph, None), destroy)
+
+
 class Event:
-    """A mark in the stream, recorded as it is made."""
+    """A mark in the default stream, recorded as it is made."""
 
     _handle: Any = None
 

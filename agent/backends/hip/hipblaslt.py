@@ -8,7 +8,8 @@ from typing import Any
 
 from rocm.bindings import hip, hipblas, hipblaslt
 
-from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.base import Enqueue
+from fleetbench.agent.backends.gpu import GpuSession
 from fleetbench.agent.backends.library import CANDIDATES, LibraryGemm
 from fleetbench.kernels import architectures
 from fleetbench.schemas.case import Pipe
@@ -56,7 +57,7 @@ class Heuristic(ctypes.Structure):
 
 
 class HipblasLt(LibraryGemm):
-    def __init__(self, session: Session, case: Gemm, arch: str) -> None:
+    def __init__(self, session: GpuSession, case: Gemm, arch: str) -> None:
         if case.dtype not in _DATA_TYPES:
             raise UnsupportedError(f"hipBLASLt has no {case.dtype} {case.op}")
         card = architectures.for_card(arch)
@@ -71,13 +72,14 @@ class HipblasLt(LibraryGemm):
     def bind_to(self, candidate: Heuristic, at: Mapping[str, int], scalars: Scalars) -> Enqueue:
         alpha, beta = self._alpha_and_beta(scalars)
         a, b, d = self._layouts
-        return functools.partial(
+        matmul = functools.partial(
             _call,
             "Matmul",
             *(_handle(), self._matmul, alpha, at["a"], a, at["b"], b, beta),
             *(at.get("c", at["d"]), d, at["d"], d, bytes(candidate.algo)),
-            *(self._workspace, _WORKSPACE_BYTES, None),
+            *(self._workspace, _WORKSPACE_BYTES),
         )
+        return lambda: matmul(self._session.stream)
 
     def _describe_product(self) -> Any:
         case, names = self._case, hipblaslt.hipblasLtMatmulDescAttributes_t

@@ -7,14 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fleetbench.agent.backends.base import (
-    BusyError,
-    Bytes,
-    Implementation,
-    Session,
-    no_room,
-)
-from fleetbench.agent.backends.gpu import GpuSession
+from fleetbench.agent.backends.base import BusyError, Bytes, Implementation, no_room
+from fleetbench.agent.backends.gpu import GpuSession, Graph
 from fleetbench.agent.backends.hip import driver, kfd
 from fleetbench.agent.backends.hip.smi import SmiMonitor
 from fleetbench.kernels import architectures
@@ -24,7 +18,7 @@ from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.ops.gemm import Gemm
 
 
-def _hipblaslt(session: Session, case: Gemm, arch: str) -> Implementation:
+def _hipblaslt(session: GpuSession, case: Gemm, arch: str) -> Implementation:
     try:
         from fleetbench.agent.backends.hip.hipblaslt import HipblasLt
     except ImportError:
@@ -56,12 +50,22 @@ class HipSession(GpuSession):
         self.units = shown.units
         self.cache_bytes = max(shown.l2_bytes, card.cache_bytes())
 
-    def _load(self, binary: bytes, name: str) -> Any:
+    def _load(self, binary: bytes, name: str, launch: Launch) -> Any:
         module = driver.call("hipModuleLoadData", binary)  # it lasts as long as the process
         return driver.call("hipModuleGetFunction", module, name.encode())
 
     def _launcher(self, function: Any, launch: Launch, nbytes: int) -> Callable[[bytes], object]:
-        return driver.launcher(function, launch, nbytes)
+        enqueue = driver.launcher(function, launch, nbytes)
+        return lambda packed: enqueue(packed, self.stream)
+
+    def _begin_capture(self) -> int:
+        return driver.begin_capture()
+
+    def _end_capture(self) -> Graph:
+        return driver.end_capture(self.stream)
+
+    def write_word(self, address: int, value: int) -> None:
+        driver.call("hipMemsetD32Async", address, value, 1, None)
 
     def allocate(self, nbytes: int) -> int:
         if (address := driver.allocate(nbytes)) is None:

@@ -94,6 +94,33 @@ class Rocm:
     def hipMemsetD8Async(self, address, byte, nbytes, stream):
         ctypes.memset(address, byte & 0xFF, nbytes)
 
+    def hipMemsetD32Async(self, address, word, count, stream):
+        c_int.from_address(address).value = _int(word)
+
+    def hipStreamCreate(self, out):
+        self._make(out)
+
+    def hipStreamSynchronize(self, stream):
+        assert not stream
+
+    def hipStreamBeginCapture(self, stream, mode):
+        self.objects[stream].work = []
+
+    def hipStreamEndCapture(self, stream, out):
+        self._make(out, work=self.objects[stream].work)
+
+    def hipGraphInstantiateWithFlags(self, out, graph, flags):
+        self._make(out, work=self.objects[graph].work)
+
+    def hipGraphLaunch(self, graph, stream):
+        for work in self.objects[graph].work:
+            work()
+
+    hipStreamDestroy = hipGraphDestroy = hipGraphExecDestroy = _destroy
+
+    def _queue(self, stream, work):
+        self.objects[stream].work.append(work) if stream else work()
+
     def hipEventCreateWithFlags(self, out, flags):
         self._make(out)
 
@@ -121,7 +148,7 @@ class Rocm:
         assert (params, keys_and_values[0::2]) == (0, [1, 2, 3])
         packed = string_at(keys_and_values[1], c_size_t.from_address(keys_and_values[3]).value)
         sizes = tuple(map(_int, (gx, gy, gz, bx, by, bz, shared)))
-        self.launches.append((self.objects[kernel], sizes, packed))
+        self._queue(stream, lambda: self.launches.append((self.objects[kernel], sizes, packed)))
 
     # libhipblaslt
 
@@ -150,7 +177,7 @@ class Rocm:
             c_int.from_address(out + index * stride).value = 70 + index
 
     def hipblasLtMatmul(
-        self, handle, desc, alpha, a, a_is, b, b_is, beta, c, c_is, d, d_is, algo, room, size, _
+        self, _, desc, alpha, a, a_is, b, b_is, beta, c, c_is, d, d_is, algo, room, size, stream
     ):
         assert c_int.from_address(algo).value in range(70, 70 + self.algorithms)
         assert self.objects[-room].size >= size
@@ -160,10 +187,14 @@ class Rocm:
             matrix.swapaxes(1, 2) if desc.attributes[side] == _TRANSPOSED else matrix
             for side, matrix in enumerate((self._matrix(a, a_is), self._matrix(b, b_is)))
         )
-        sums = float(alpha) * (left.astype(float) @ right.astype(float))
-        if beta:
-            sums += float(beta) * self._matrix(c, c_is).astype(float)
-        self._matrix(d, d_is)[...] = sums
+
+        def multiply():
+            sums = float(alpha) * (left.astype(float) @ right.astype(float))
+            if beta:
+                sums += float(beta) * self._matrix(c, c_is).astype(float)
+            self._matrix(d, d_is)[...] = sums
+
+        self._queue(stream, multiply)
 
     def _matrix(self, address, layout):
         """Column-major, as (batch, rows, columns)."""

@@ -47,6 +47,7 @@ def pycuda(monkeypatch):
     """PyCUDA cannot be imported without a driver, so the session is imported over a mock of it."""
     package, name = mock.MagicMock(), "fleetbench.agent.backends.cuda.session"
     package.driver.MemoryError = MemoryError
+    package.driver.Device.return_value.multiprocessor_count = 108
     monkeypatch.setitem(sys.modules, "pycuda", package)
     monkeypatch.setitem(sys.modules, "pycuda.driver", package.driver)
     monkeypatch.setitem(sys.modules, name, None)  # so that what stood there comes back

@@ -56,7 +56,8 @@ def test_every_remainder_of_a_tile_is_exact(session, dtype):
     for extra in range(64):
         case = gemm(dtype, f"{64 + extra}x{128 - extra}x{1 + extra}", "vector", beta=1)
         with Workspace(session, case, 1) as workspace:
-            GemmProcedure.verify_exactly(workspace, case, session.implement(case, {}))
+            problem, _ = GemmProcedure.make_inputs(case)
+            GemmProcedure.verify_exactly(workspace, problem, session.implement(case, {}))
 
 
 @pytest.mark.parametrize("shape", ["1x1x1", "1x300x7", "300x1x7", "20x30x8192", "256x192x128"])

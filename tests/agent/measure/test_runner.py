@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fleetbench.agent.backends.base import Monitor
-from fleetbench.agent.measure.runner import run_case
+from fleetbench.agent.measure.runner import run_case, run_cases
 from fleetbench.agent.measure.timing import Slice, Timing, rates_of
 from fleetbench.agent.ops.gemm import GemmProcedure
 from fleetbench.schemas.errors import InputError
@@ -154,3 +154,31 @@ def test_an_alpha_whose_results_would_not_fit_the_output_is_refused(dtype, alpha
     GemmProcedure.check_plan(gemm(dtype, "8x8x8192"))
     with pytest.raises(InputError, match="do not fit"):
         GemmProcedure.check_plan(gemm(dtype, "8x8x8192", alpha=alpha))
+
+
+def test_a_burn_keeps_rows_of_like_magnitude_together_and_still_uses_them_all():
+    problem = GemmProcedure.timed_problem(gemm("fp16:fp32", "4096x600x32", duration=1))
+    (ids,) = problem.inputs["a"].row_ids
+    assert len(set(ids)) == 257
+    assert np.median([np.ptp(tile) for tile in ids.reshape(-1, 128)]) <= 33
+
+
+def test_a_burn_with_more_columns_than_two_pools_is_verified():
+    case = gemm("fp16:fp32", "1100x600x8", duration=1)
+    outcome = run_case(FaultySession(), card("H100", memory_bytes=3 * case.footprint), case, {})
+    assert outcome.status is Status.OK, outcome.reason
+
+
+def test_inputs_are_made_during_the_case_before_and_are_the_same(monkeypatch):
+    cases = [dataclasses.replace(CASE, seed=seed, iterations=1) for seed in (1, 2, 3)]
+    alone = [run_case(StandInSession(), card("H100"), case, {}).evidence for case in cases]
+    make_inputs, made = GemmProcedure.make_inputs, []
+
+    def watched(case):
+        made.append(case.seed)
+        return make_inputs(case)
+
+    monkeypatch.setattr(GemmProcedure, "make_inputs", staticmethod(watched))
+    outcomes = run_cases(StandInSession(), card("H100"), cases, {})
+    assert (next(outcomes).evidence, made) == (alone[0], [1, 2])
+    assert ([outcome.evidence for outcome in outcomes], made) == (alone[1:], [1, 2, 3])

@@ -1,6 +1,7 @@
 """The stopwatch, on a device whose clock moves only by what is launched."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -96,3 +97,66 @@ def test_the_rate_is_total_work_over_total_time_and_lies_within_a_short_trace(pa
 
 def test_one_slice_has_no_spread():
     assert Timing(Slice(1, 1.0), [Slice(1, 1.0)]).spread_pct is None
+
+
+class SlowHost(Clock):
+    """Each call costs the host 20 µs, during which a short launch leaves the device idle."""
+
+    def __init__(self, cost, pauses=()):
+        super().__init__(lambda _: cost)
+        self.order, self.lengths, self._pauses = [], [], list(pauses)
+        self._recording = None
+
+    def launch(self, copy=0):
+        if self._recording is not None:
+            return self._recording.append(copy)
+        self.now += self._pauses.pop() if self._pauses else 0
+        return self._run([copy])
+
+    def record(self, launches):
+        self._recording = copies = []
+        for launch in launches:
+            launch()
+        self._recording = None
+        self.lengths.append(len(copies))
+        return lambda: self._run(copies)
+
+    def _run(self, copies):
+        self.order += copies
+        self.now += max(20e-6, len(copies) * self._cost(self.now))
+
+    def time(self, *arguments, copies=1, **options):
+        launches = [lambda copy=copy: self.launch(copy) for copy in range(copies)]
+        return Stopwatch(self, launches, self.record).time(*arguments, **options)
+
+
+@pytest.mark.parametrize("cost", [2e-6, 15e-6, 4e-4])
+def test_short_launches_read_the_devices_rate_and_not_the_hosts(cost):
+    timing = SlowHost(cost).time(0.2, 0.5)
+    assert [timing.sustained.per_second, timing.burst.per_second] == pytest.approx([1 / cost] * 2)
+
+
+def test_a_pause_of_the_host_at_the_start_does_not_leave_the_window_without_a_graph():
+    timing = SlowHost(5e-6, pauses=[0.05] * 3).time(1.0, 0.5)
+    assert timing.sustained.per_second == pytest.approx(1 / 5e-6)
+
+
+def test_long_launches_get_no_graph():
+    host = SlowHost(1e-3)
+    host.time(0.2, 0.5)
+    assert host.lengths == []
+
+
+@given(st.integers(1, 5000), st.integers(1, 300))
+def test_replays_keep_the_count_and_the_turns_through_the_copies(iterations, copies):
+    host = SlowHost(1e-5)
+    timing = host.time(0, 1, iterations, on_window=host.order.clear, copies=copies)
+    assert timing.sustained.launches == iterations
+    assert host.order == [launch % copies for launch in range(iterations)]
+
+
+def test_the_warm_up_goes_on_until_the_hosts_other_work_is_done():
+    clock, opened = Clock(lambda _: 1e-3), []
+    work = SimpleNamespace(done=lambda: clock.now > 3)
+    clock.time(1.0, 2.2, on_window=lambda: opened.append(clock.now), meanwhile=lambda: work)
+    assert opened == [pytest.approx(3.1, abs=0.11)]

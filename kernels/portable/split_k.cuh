@@ -1,0 +1,62 @@
+// How several blocks share one tile, each summing a part of K.
+//
+// Each warp leaves its partial sums in global memory. The last to arrive adds them up in the order
+// of the parts, so equal inputs give equal bits whichever warp that is, and no block waits.
+#pragma once
+#include "unit.cuh"
+
+struct Split {
+  u32 *arrivals;  // for each warp of each tile; 0 between launches
+  char *partial_sums;
+  u32 most_parts;
+
+  __device__ u32 parts() const { return SPLIT_K ? most_parts : 1; }
+
+  // Where a part starts, and so where the one before ends.
+  __device__ int first_slice(u32 part, u32 slices) const {
+    return slices / parts() * part + min(part, slices % parts());
+  }
+
+  // Whether this warp is the one to store the tile. If so, `sums` have become those of all parts.
+  template <typename Scalar, typename Sums>
+  __device__ bool add_up(Sums &sums, u32 tile, u32 part, u32 thread, u32 threads) const {
+    if (!SPLIT_K) return true;
+    struct alignas(4 * sizeof(Scalar)) Four {
+      Scalar values[4];
+    };
+    constexpr int FOURS = sizeof(Sums) / sizeof(Four);
+    Four own[FOURS];
+    copy_bits(own, sums);
+    Four *all = reinterpret_cast<Four *>(partial_sums) + u64(tile) * parts() * FOURS * threads;
+#pragma unroll
+    for (int i = 0; i < FOURS; ++i) all[(part * FOURS + i) * threads + thread] = own[i];
+    if (!arrives_last(arrivals + (u64(tile) * threads + thread) / 32, parts())) return false;
+
+#pragma unroll
+    for (Four &four : own) four = {};
+    // Loads of several parts are in flight together, where there are registers for them.
+    constexpr int PARTS_AT_ONCE = FOURS <= 4 ? 4 : FOURS <= 8 ? 2 : 1;
+#pragma unroll PARTS_AT_ONCE
+    for (u32 other = 0; other < parts(); ++other) {
+#pragma unroll
+      for (int i = 0; i < FOURS; ++i) {
+        const Four more = all[(other * FOURS + i) * threads + thread];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) own[i].values[j] += more.values[j];
+      }
+    }
+    copy_bits(sums, own);
+    return true;
+  }
+
+  // Counts this warp in. The last of `warps` then sees all that the others wrote before they came.
+  __device__ static bool arrives_last(u32 *count, u32 warps) {
+    u32 arrived = 0;
+    fence_warp_and_device();
+    if (threadIdx.x % 32 == 0) arrived = atomicAdd(count, 1u) + 1;
+    if (from_first_lane(arrived) < warps) return false;
+    fence_warp_and_device();
+    if (threadIdx.x % 32 == 0) *count = 0;
+    return true;
+  }
+};

@@ -1,0 +1,75 @@
+"""The rule that fits a kernel to a shape."""
+
+import dataclasses
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fleetbench.kernels.kernel import choose, shipped
+from fleetbench.kernels.tuning import parse_tuning
+from fleetbench.schemas.operands import Scalars
+from tests.cases import gemm
+from tests.tilings import pinned
+
+CARDS = [("sm_90", 132), ("sm_90", 114), ("sm_80", 108), ("sm_89", 58), ("sm_89", 142)]
+CARDS += [("gfx1201", 32)]
+extents = st.floats(0, 16).map(lambda exponent: round(2**exponent))
+
+
+def launch_of(kernel, units):
+    at = dict.fromkeys(["a", "b", "d", "checks", "partial_sums"], 0)
+    return kernel.config.launch(kernel.case, at, Scalars(), units)
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from([*CARDS, ("sm_90", 16), ("sm_75", 40), ("sm_120", 170)]),
+    st.sampled_from([("fp16", "tn"), ("fp16:fp32", "nt"), ("int8", "tn")]),
+    st.tuples(extents, extents, extents),
+)
+def test_any_shape_gets_a_kernel_that_fits_the_card(card, kind, shape):
+    (arch, units), (types, layout) = card, kind
+    case = gemm(types, "x".join(map(str, shape)), layout=layout)
+    kernel = choose(case, arch, units=units)
+    assert kernel.arch.admits(kernel.config, case.dtype)
+    assert launch_of(kernel, units).blocks >= 1
+    assert kernel.config.partial_sums_bytes(case) <= 4 * units * 2**17
+    assert choose(dataclasses.replace(case, seed=7), arch, units=units).config == kernel.config
+
+
+@pytest.mark.parametrize(("arch", "units"), CARDS)
+def test_the_nightly_sizes_keep_the_defaults(arch, units):
+    for kernel in shipped(arch):
+        assert choose(kernel.case, arch, units=units) == kernel
+
+
+@pytest.mark.parametrize(("arch", "units"), CARDS)
+@pytest.mark.parametrize("shape", ["4096x1x4096", "16x8192x8192", "512x16x32768", "1024x1024x1024"])
+def test_a_small_output_is_spread_over_the_card(arch, units, shape):
+    kernel = choose(gemm("bf16", shape), arch, units=units)
+    assert launch_of(kernel, units).blocks >= 0.45 * units
+
+
+def test_few_tokens_go_on_the_side_of_wgmma_that_can_be_narrow():
+    config = choose(gemm("bf16", "8192x16x8192"), "sm_90", units=132).config
+    assert (config.swapped, config.tile_n) == (1, 16)
+
+
+def test_a_tuned_kernel_serves_every_shape():
+    default = choose(gemm("bf16", "4096x1x4096"), "sm_90")
+    assert choose(default.case, "sm_90", pinned(default), 132) == default
+
+
+def test_k_is_never_cut_into_more_parts_than_it_has_slices():
+    default = choose(gemm("bf16", "64x64x130"), "sm_80")
+    kernel = dataclasses.replace(default, config=dataclasses.replace(default.config, splits=8))
+    assert launch_of(kernel, 108).blocks == 3
+
+
+def test_a_tuning_file_need_not_name_the_splits():
+    text = """[[kernel]]
+        arch = "sm_89"\nop = "gemm"\ndtype = "bf16"\npipe = "matrix"\nfamily = "gemm_mma"
+        tile_m = 128\ntile_n = 128\ngroup = 8\nk_bytes = 64\nwarps_m = 2\nwarps_n = 2\nstages = 3"""
+    (config,) = parse_tuning(text, "tuning.toml").values()
+    assert config.splits == 1
