@@ -19,7 +19,7 @@ import peers
 from fleetbench.agent import backends
 from fleetbench.agent.backends.base import Enqueue
 from fleetbench.kernels.kernel import Program, choose
-from fleetbench.kernels.launch import Struct
+from fleetbench.kernels.launch import Struct, TensorMap
 from fleetbench.schemas.case import Impl
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.suite import cases
@@ -38,16 +38,19 @@ class Unchecked(Program):
         return {file.name: file.read_text() for file in files}
 
 
-def unchecked(bench: peers.Bench, checkout: Path) -> list[Enqueue]:
+def unchecked(bench: peers.Bench, checkout: Path) -> peers.Contender:
     kernel = choose(bench.case, bench.device.arch or "")
     program = Unchecked(**vars(kernel.program), checkout=checkout)
 
     def bind(at: Mapping[str, int]) -> Enqueue:
         scalars, units = bench.problem.scalars, bench.session.units
         launch = kernel.config.launch(bench.case, defaultdict(int, at), scalars, units)
-        *maps, gemm, _ = launch.arguments  # less the launch's number, and the check's two buffers
+        # Less the check's two buffers, and the arguments that follow them.
+        maps = [argument for argument in launch.arguments if isinstance(argument, TensorMap)]
+        gemm = launch.arguments[len(maps)]
         gemm = Struct(gemm.layout.replace("6Q", "4Q"), gemm.values[:4] + gemm.values[6:])
-        return bench.session.bind(program, dataclasses.replace(launch, arguments=(*maps, gemm)))
+        launch = dataclasses.replace(launch, arguments=(*maps, gemm), starts_early=False)
+        return bench.session.bind(program, launch)
 
     return bench.bind(bind)
 

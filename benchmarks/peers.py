@@ -15,12 +15,15 @@ import re
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import torch_peers
 
 from fleetbench.agent import backends
-from fleetbench.agent.backends.base import Enqueue, Session
+from fleetbench.agent.backends.base import Enqueue, Implementation, Recorder
 from fleetbench.agent.backends.cuda.cublaslt import CublasLt
+from fleetbench.agent.backends.gpu import GpuSession
+from fleetbench.agent.backends.library import fastest_first
 from fleetbench.agent.measure.reference import Problem
 from fleetbench.agent.measure.telemetry import Sampler
 from fleetbench.agent.measure.timing import Stopwatch, rates_of
@@ -45,32 +48,69 @@ class Figure:
     power_w: float | None
 
 
+class Contender(NamedTuple):
+    launches: list[Enqueue]
+    record: Recorder = lambda _: None
+    implementation: Implementation | None = None
+    """Of ours, whose own checks are read at the end."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Bench:
-    session: Session
+    session: GpuSession
     device: Device
     case: Case
     workspace: Workspace
     problem: Problem
+    cleanup: contextlib.ExitStack
 
-    def bind(self, bind_one: Callable[[Mapping[str, int]], Enqueue]) -> list[Enqueue]:
-        return [bind_one(self.workspace.addresses(i)) for i in range(self.workspace.copies)]
+    def bind(self, bind_one: Callable[[Mapping[str, int]], Enqueue]) -> Contender:
+        launches = [bind_one(self.workspace.addresses(i)) for i in range(self.workspace.copies)]
+        return Contender(launches, lambda some: self.session.record(some, self.cleanup))
 
-    def ours(self, kernel_arch: str | None = None, tuning: Tuning | None = None) -> list[Enqueue]:
+    def ours(self, kernel_arch: str | None = None, tuning: Tuning | None = None) -> Contender:
         case = dataclasses.replace(self.case, kernel_arch=kernel_arch)
         implementation = self.session.implement(case, tuning or {})
-        return self.bind(lambda at: implementation.bind(at, self.problem.scalars))
+        self.cleanup.callback(implementation.close)
+        bound = self.bind(lambda at: implementation.bind(at, self.problem.scalars))
+        return Contender(bound.launches, implementation.record, implementation)
 
-    def time(self, launches: list[Enqueue], warm_s: float, timed_s: float) -> Figure:
+    def shortlist(self, peers: list[Contender]) -> list[Contender]:
+        """The three fastest in short turns through the copies, fastest first."""
+        turns = [lambda peer=peer: [launch() for launch in peer.launches] for peer in peers]
+        return [peers[index] for index in fastest_first(self.session, turns)[:3]]
+
+    def library(self) -> list[Contender]:
+        """Each algorithm of cuBLASLt's heuristic."""
+        library = CublasLt(self.session, self.case, self.device.arch or "")
+        self.cleanup.callback(library.close)
+        return [
+            self.bind(lambda at, one=one: library.bind_to(one, at, self.problem.scalars))
+            for one in library.candidates
+        ]
+
+    def triton(self) -> list[Contender]:
+        """Each configuration of Triton's kernel."""
+        return [
+            self.bind(
+                lambda at, one=one: torch_peers.triton_mma_sync(self.session, self.case, one, at)
+            )
+            for one in torch_peers.tilings_for(self.case)
+        ]
+
+    def time(self, contender: Contender, warm_s: float, timed_s: float) -> Figure:
         sampler = Sampler(self.session.monitor)
-        timing = Stopwatch(self.session, launches).time(warm_s, timed_s, None, sampler.start)
+        stopwatch = Stopwatch(self.session, contender.launches, contender.record)
+        timing = stopwatch.time(warm_s, timed_s, None, sampler.start)
         rates, sensors = rates_of(self.case, timing), sampler.summary()
         return Figure(rates.sustained or 0, sensors.clock_mhz, sensors.power_w)
 
-    def verify(self, launches: list[Enqueue]) -> None:
+    def verify(self, contender: Contender) -> None:
         self.workspace.poison()
-        launches[0]()
+        contender.launches[0]()
         self.workspace.check(self.problem, [0], is_uniform=False)
+        if contender.implementation and (found := contender.implementation.mismatches()).launches:
+            raise SystemExit(f"{self.case.id}: {found}")
 
 
 def first_gpu() -> Device:
@@ -81,37 +121,35 @@ def first_gpu() -> Device:
 
 
 @contextlib.contextmanager
-def bench_for(session: Session, device: Device, case: Case) -> Iterator[Bench]:
+def bench_for(session: GpuSession, device: Device, case: Case) -> Iterator[Bench]:
     problem = procedure_of(case).timed_problem(case)
-    with Workspace(session, case, copies_for(session, device, case)) as workspace:
-        workspace.load(problem)
-        yield Bench(session, device, case, workspace, problem)
+    with contextlib.ExitStack() as cleanup:
+        workspace = Workspace(session, case, copies_for(session, device, case))
+        cleanup.enter_context(workspace).load(problem)
+        yield Bench(session, device, case, workspace, problem, cleanup)
 
 
-def versus_cublaslt(bench: Bench) -> dict[str, list[Enqueue]]:
-    """The library's three best algorithms in short turns each get a sustained trial too, since
-    under a power limit the one that takes the fewest cycles need not be the fastest."""
-    library = CublasLt(bench.session, bench.case, bench.device.arch or "")
-    scalars = bench.problem.scalars
-    ranked = library.ranked(bench.workspace.addresses(0), scalars)[:3]
-    finalists = [
-        bench.bind(lambda at, one=one: library.bind_to(one, at, scalars)) for one in ranked
-    ]
+def best_of(bench: Bench, peers: list[Contender]) -> Contender:
+    """The best in short turns each get a sustained trial too, since under a power limit the one
+    that takes the fewest cycles need not be the fastest."""
+    finalists = bench.shortlist(peers)
     bench.time(finalists[0], 0.5, 0.1)
-    best = max(finalists, key=lambda launches: bench.time(launches, 0.05, PERIOD_S).rate)
-    return {"cuBLASLt": best, bench.case.types: bench.ours()}
+    return max(finalists, key=lambda peer: bench.time(peer, 0.05, PERIOD_S).rate)
 
 
-def versus_triton(bench: Bench) -> dict[str, list[Enqueue]]:
-    peer = bench.bind(lambda at: torch_peers.triton_mma_sync(bench.case, at))
+def versus_cublaslt(bench: Bench) -> dict[str, Contender]:
+    return {"cuBLASLt": best_of(bench, bench.library()), bench.case.types: bench.ours()}
+
+
+def versus_triton(bench: Bench) -> dict[str, Contender]:
     ours = {f"fp16:fp32, {arch} source": bench.ours(arch) for arch in ("sm_80", "sm_89")}
-    return {"Triton `mma.sync`": peer, **ours}
+    return {"Triton `mma.sync`": best_of(bench, bench.triton()), **ours}
 
 
-def versus_fused_adam(bench: Bench) -> dict[str, list[Enqueue]]:
+def versus_fused_adam(bench: Bench) -> dict[str, Contender]:
     peer = torch_peers.fused_adam(bench.case, bench.workspace.addresses(0), bench.problem.scalars)
     kernel = choose(bench.case, bench.device.arch or "")
-    contenders = {"PyTorch fused Adam": [peer]}
+    contenders = {"PyTorch fused Adam": Contender([peer])}
     for unroll in (1, 2, 4, 8):
         config = dataclasses.replace(kernel.config, unroll=unroll)
         name = f"Adam, unroll {unroll}" + (" (default)" if config == kernel.config else "")
@@ -119,7 +157,7 @@ def versus_fused_adam(bench: Bench) -> dict[str, list[Enqueue]]:
     return contenders
 
 
-def contests() -> Iterator[tuple[Case, Callable[[Bench], dict[str, list[Enqueue]]]]]:
+def contests() -> Iterator[tuple[Case, Callable[[Bench], dict[str, Contender]]]]:
     matrix = ["bf16", "fp16", "fp16:fp32", "fp8_e4m3", "tf32", "int8", "fp64"]
     for case in cases(dtype=matrix, pipe="matrix", shape=SIZES):
         yield case, versus_cublaslt
@@ -130,7 +168,7 @@ def contests() -> Iterator[tuple[Case, Callable[[Bench], dict[str, list[Enqueue]
     yield cases(op="adam", pipe="vector", elements=2**27)[0], versus_fused_adam
 
 
-def hold(bench: Bench, contenders: dict[str, list[Enqueue]]) -> dict[str, Figure]:
+def hold(bench: Bench, contenders: dict[str, Contender]) -> dict[str, Figure]:
     """Each contender's mean over its two turns. The first contender is the peer."""
     windows = bench.session.windows
     is_adam = bench.case.op == Adam.op
@@ -139,8 +177,8 @@ def hold(bench: Bench, contenders: dict[str, list[Enqueue]]) -> dict[str, Figure
     for turn, name in enumerate([*contenders, *reversed(contenders)]):
         turns[name].append(bench.time(contenders[name], SETTLE_S if turn else 1.0, timed_s))
     # PyTorch's Adam works in place, with bias corrections, so our reference is not its own.
-    for launches in list(contenders.values())[is_adam:]:
-        bench.verify(launches)
+    for contender in list(contenders.values())[is_adam:]:
+        bench.verify(contender)
     return {
         name: Figure(*map(statistics.fmean, zip(*map(dataclasses.astuple, figures), strict=True)))
         for name, figures in turns.items()
