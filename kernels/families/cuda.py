@@ -18,7 +18,7 @@ from fleetbench.kernels.families.matrix import (
     SMALL_TILES,
     SPLITS_TO_TUNE,
     MatrixGemmConfig,
-    with_most_stages,
+    first_that_fits,
 )
 from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch, TensorMap
 from fleetbench.schemas.dtypes import DType
@@ -141,7 +141,8 @@ class Wgmma(MatrixGemmConfig, _CudaGemm):
             variant = replace(
                 self, swapped=swapped, tile_m=m, tile_n=n, cluster_m=along_m, cluster_n=along_n
             )
-            yield with_most_stages(variant, dtype, shared_bytes, 16)
+            deepest_first = (replace(variant, stages=stages) for stages in range(16, 1, -1))
+            yield from first_that_fits(deepest_first, dtype, shared_bytes)
 
     def candidates(self, case: Gemm, units: int, shared_bytes: int) -> Iterator[Self]:
         """Boxes are held only where there is a next tile, long enough to store them during."""
@@ -268,12 +269,14 @@ class Mma(MatrixGemmConfig, _CudaGemm):
         return self.stages * (self.tile_m + self.tile_n) * self.k_bytes
 
     def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
-        """Blocks of four warps, small enough for two to share an SM."""
+        """Blocks of four warps, of which two share an SM. Under three stages, no load is ahead."""
         for m, n, warps_m, warps_n in SMALL_TILES:
-            variant = replace(
-                self, tile_m=m, tile_n=n, warps_m=warps_m, warps_n=warps_n, k_bytes=128
+            tile = replace(self, tile_m=m, tile_n=n, warps_m=warps_m, warps_n=warps_n)
+            deepest_first = (
+                replace(tile, k_bytes=k_bytes, stages=stages)
+                for k_bytes, stages in itertools.product((128, 64), (4, 3))
             )
-            yield with_most_stages(variant, dtype, shared_bytes // 2, 4)
+            yield from first_that_fits(deepest_first, dtype, shared_bytes // 2)
 
     def tiling(self, case: Gemm) -> Tiling:
         return self._tiling_by_warps(case, self.warps_m, self.warps_n)

@@ -1,9 +1,10 @@
 """What the families of the matrix pipe share: splitting K, and choosing a tile for the shape."""
 
+import itertools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 from fleetbench.kernels.families.base import Addresses, CheckLayout, Defines, GemmConfig
 from fleetbench.kernels.families.estimate import Costs, Tiling, Work, cycles
@@ -33,7 +34,7 @@ _SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _MOST_SPLIT_WAVES = 4  # with more tasks than this for each SM, splitting evens out nothing
 _LEAST_GAIN = 1.03  # the estimate is no better than this, and the default is tuned by measurement
 
-Staged = TypeVar("Staged", bound="MatrixGemmConfig")
+Family = TypeVar("Family", bound="MatrixGemmConfig")
 
 
 @dataclass(frozen=True)
@@ -144,9 +145,6 @@ class MatrixGemmConfig(GemmConfig):
         return self._tiles(case) * self._parts(case)
 
 
-def with_most_stages(variant: Staged, dtype: DType, shared_bytes: int, most: int) -> Staged:
-    """The variant with the deepest pipeline that fits, or else the shallowest."""
-    fields: list[dict[str, Any]] = [{"stages": stages} for stages in range(most, 1, -1)]
-    deepest_first = [replace(variant, **each) for each in fields]
-    fitting = (each for each in deepest_first if each.shared_bytes(dtype) <= shared_bytes)
-    return next(fitting, deepest_first[-1])
+def first_that_fits(configs: Iterable[Family], dtype: DType, shared_bytes: int) -> Iterator[Family]:
+    """One, or none."""
+    return itertools.islice((c for c in configs if c.shared_bytes(dtype) <= shared_bytes), 1)
