@@ -79,7 +79,7 @@ MMA_COSTS = WGMMA_COSTS._replace(
 )
 
 # At the power limit a card's pace follows the energy spent, and idle SMs cost little. These are the
-# cycles that the energy of each step is worth.
+# cycles that the energy of each step is worth. They are guesses, scaled to the rate at 8192³.
 _PRODUCT_ENERGY, _READ_ENERGY, _REQUEST_ENERGY, _MEMORY_ENERGY = 0.96, 0.002, 0.005, 0.25
 
 

@@ -68,7 +68,7 @@ class MatrixGemmConfig(GemmConfig):
     def valid_variants(self, dtype: DType, shared_bytes: int) -> list[Self]:
         """This default, and the others that can be built."""
         variants = dict.fromkeys((self, *self.variants(dtype, shared_bytes)))
-        return [t for t in variants if t.is_valid(dtype) and t.shared_bytes(dtype) <= shared_bytes]
+        return [variant for variant in variants if variant.is_valid(dtype)]
 
     def for_shape(self, case: Gemm, units: int, shared_bytes: int) -> Self:
         if case.dtype.bits not in (8, 16):
