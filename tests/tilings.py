@@ -37,5 +37,7 @@ def every_tiling(card_arch, kernel_arch=None, seed=0):
             beta=-2 if has_c else 0,
             iterations=3,
         )
-        default = choose(case, card_arch)
-        yield dataclasses.replace(default, config=dataclasses.replace(config, splits=splits))
+        config = dataclasses.replace(config, splits=splits)
+        if not config.suits(case):
+            case = dataclasses.replace(case, shape=case.shape._replace(m=m // 8 * 8), beta=0)
+        yield dataclasses.replace(choose(case, card_arch), config=config)

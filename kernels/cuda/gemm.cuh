@@ -52,8 +52,7 @@ __device__ inline int multiply_add(int a, int b, int c) { return int(u32(a) * u3
 // alpha * sums + beta * C, for an even column and the next one.
 __device__ inline OutPair finish(const Gemm &g, int batch, int row, int column, Scalar first,
                                  Scalar second) {
-  first *= g.alpha;
-  second *= g.alpha;
+  if (USE_ALPHA) first *= g.alpha, second *= g.alpha;
   if (USE_C && (!RAGGED || (row < g.m && column < g.n))) {
     // A last odd column reads its neighbour from the row's padding, and nobody stores the result.
     const auto c = *reinterpret_cast<const OutPair *>(g.c + output_offset(g, batch, row, column));

@@ -15,6 +15,7 @@ constexpr int STEPS = K_BYTES / 32;
 constexpr int TILE_K = K_BYTES * 8 / IN_BITS;
 constexpr int STAGE_BYTES = (TILE_M + TILE_N) * K_BYTES;
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
+constexpr int STAGING_PITCH = 2 * WARP_N + 16;  // padded against bank conflicts
 
 __device__ inline i64 bytes_of(i64 elements) { return (elements * IN_BITS + 7) / 8; }
 
@@ -95,13 +96,54 @@ __device__ inline u32 next_stage(u32 stage) {
   return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
 }
 
+using Sums = Scalar[WARP_M / 16][WARP_N / 8][4];
+
+// The output for two neighbouring sums: those in a warp's i-th eight rows and j-th eight columns.
+__device__ inline OutPair finished(const Gemm &g, const Sums &sums, Tile own, int i, int j) {
+  const Scalar *pair = &sums[i / 2][j][i % 2 * 2];
+  return finish(g, own.batch, own.m + 8 * i, own.n + 8 * j, pair[0], pair[1]);
+}
+
+// Stores a warp's part of the tile, which starts at `corner`. A lane's pairs of 16-bit values would
+// fill half sectors of memory, so those are gathered into whole rows in `staging`, 16 at a time.
+__device__ inline void store(const Gemm &g, const Sums &sums, Tile corner, char *staging) {
+  const int lane = threadIdx.x % 32;
+  const Tile own{corner.batch, corner.m + lane / 4, corner.n + lane % 4 * 2};
+  const bool is_staged = sizeof(Out) == 2 && (!RAGGED || corner.n + WARP_N <= g.n);
+#pragma unroll
+  for (int i = 0; i < WARP_M / 8; ++i) {
+#pragma unroll
+    for (int j = 0; j < WARP_N / 8; ++j) {
+      const OutPair pair = finished(g, sums, own, i, j);
+      char *staged = staging + (i % 2 * 8 + lane / 4) * STAGING_PITCH + 16 * j + lane % 4 * 4;
+      if (is_staged) {
+        *reinterpret_cast<OutPair *>(staged) = pair;
+      } else {
+        store_pair(g, own.batch, own.m + 8 * i, own.n + 8 * j, pair);
+      }
+    }
+    if (!is_staged || i % 2 == 0) continue;
+    __syncwarp();
+#pragma unroll
+    for (int pass = 0; pass < WARP_N / 16; ++pass) {
+      constexpr int CHUNKS = WARP_N / 8;
+      const int row = pass * (32 / CHUNKS) + lane / CHUNKS, chunk = lane % CHUNKS;
+      const int target_row = corner.m + i / 2 * 16 + row;
+      char *target = g.d + output_offset(g, corner.batch, target_row, corner.n + 8 * chunk);
+      const uint4 eight = *reinterpret_cast<uint4 *>(staging + row * STAGING_PITCH + 16 * chunk);
+      if (!RAGGED || target_row < g.m) *reinterpret_cast<uint4 *>(target) = eight;
+    }
+    __syncwarp();
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     gemm_mma(const Gemm g, const Split split, u32 launch) {
   extern __shared__ __align__(1024) char shared[];
   const u32 index = shifted(blockIdx.x, gridDim.x, launch);
   const u32 tile_number = index / split.parts(), part = index % split.parts();
   const Tile tile = tile_at<TILE_M, TILE_N>(tile_number, g);
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
   const int warp_m = warp / WARPS_N * WARP_M, warp_n = warp % WARPS_N * WARP_N;
   Operand<TILE_M, WARP_M, A_K_MAJOR, true> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m, warp_m,
                                              shared_address(shared));
@@ -122,7 +164,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   wait_for_copies<STAGES - 2>();
   __syncthreads();
 
-  Scalar sums[WARP_M / 16][WARP_N / 8][4] = {};
+  Sums sums = {};
   Fragment from_a[2][WARP_M / 16], from_b[2][WARP_N / 16];
   u32 reading = 0, writing = (STAGES - 1) * STAGE_BYTES;
   a.load(from_a[0], reading, 0);
@@ -160,15 +202,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   const TileCheck own(g.checks, launch, index, threadIdx.x, THREADS);
   if (SPLIT_K) own.check(sums);  // before other SMs' sums join them
   if (!split.add_up<Scalar>(sums, tile_number, part, threadIdx.x, THREADS)) return;
-#pragma unroll
-  for (int i = 0; i < WARP_M / 8; ++i) {
-#pragma unroll
-    for (int j = 0; j < WARP_N / 8; ++j) {
-      const Scalar *pair = &sums[i / 2][j][i % 2 * 2];
-      const int row = tile.m + warp_m + 8 * i + lane / 4;
-      const int column = tile.n + warp_n + 8 * j + lane % 4 * 2;
-      store_pair(g, tile.batch, row, column, finish(g, tile.batch, row, column, pair[0], pair[1]));
-    }
-  }
+  // The ring is free: after the loop's last barrier, warps load only fragments that go unused.
+  const Tile corner{tile.batch, tile.m + warp_m, tile.n + warp_n};
+  store(g, sums, corner, shared + warp * 16 * STAGING_PITCH);
   if (!SPLIT_K) own.check(sums);
 }

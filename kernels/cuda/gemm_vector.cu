@@ -5,6 +5,10 @@
 // shared buffers, where they lie with K down the rows whatever their layout was. A thread's rows
 // and columns come in 16-byte runs that interleave with its neighbours', so reads are wide and
 // free of bank conflicts. fp16 works on pairs of columns, and sums in fp16.
+
+// Scaling by 1 costs nothing here. Without it, ptxas puts more of the loop's operands in the same
+// bank of registers, and fp32 loses 7% on an H100.
+#define USE_ALPHA 1
 #include "gemm.cuh"
 
 using Element = Out;

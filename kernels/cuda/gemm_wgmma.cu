@@ -2,8 +2,8 @@
 //
 // Blocks are persistent, and walk the output in TILE_M x TILE_N tiles, or with SPLIT_K in parts of
 // them. In each block, one producer thread has TMA fill a ring of STAGES slices of A and B, each
-// 128 bytes of K deep, and one or two consumer warpgroups multiply them with wgmma. The two blocks
-// of a cluster take neighbouring tiles: each fetches half of the operand that they share, and
+// 128 bytes of K deep, and up to three consumer warpgroups multiply them with wgmma. The blocks of
+// a cluster take neighbouring tiles: each fetches a part of the operand that they share, and
 // multicasts it. An SM stores slowly, so the last HELD_BOXES of a tile's output wait in registers,
 // and leave while the next tile is multiplied.
 //
@@ -19,8 +19,9 @@
 constexpr int ROW_BYTES = 128;
 constexpr int TILE_K = ROW_BYTES * 8 / IN_BITS;
 constexpr int PANEL_BYTES = 64 * ROW_BYTES;  // the part of a slice for 64 rows or columns
-constexpr int A_BYTES = TILE_M * ROW_BYTES, B_PANELS_BYTES = ceil_div(TILE_N, 64) * PANEL_BYTES;
-constexpr int STAGE_BYTES = A_BYTES + B_PANELS_BYTES;
+constexpr int A_BYTES = TILE_M * ROW_BYTES;
+constexpr int B_BYTES = B_K_MAJOR ? TILE_N * ROW_BYTES : ceil_div(TILE_N, 64) * PANEL_BYTES;
+constexpr int STAGE_BYTES = A_BYTES + B_BYTES;
 constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
 constexpr int SLICES_A_BOX = 2;  // multiplied between the stores of held boxes
 constexpr int STAGING_BYTES = 4 * CONSUMERS * WARP_STAGING_BYTES;
@@ -85,14 +86,15 @@ template <typename Work>
 __device__ inline void for_each_task(const Gemm &g, const Split &split, u32 launch, Work work) {
   constexpr int ALONG_M = CLUSTER_M * TILE_M, ALONG_N = CLUSTER_N * TILE_N;
   constexpr int ROWS = SWAPPED ? ALONG_N : ALONG_M, COLUMNS = SWAPPED ? ALONG_M : ALONG_N;
-  const u32 count = u32(ceil_div(g.m, ROWS)) * ceil_div(g.n, COLUMNS) * g.batch * split.parts();
+  const u32 tiles = u32(ceil_div(g.m, ROWS)) * ceil_div(g.n, COLUMNS) * g.batch;
   const u32 clusters = gridDim.x / CLUSTER, first = shifted(blockIdx.x / CLUSTER, clusters, launch);
   const u32 slices = ceil_div(g.k, TILE_K);
   const Tile size = oriented({g.batch, g.m, g.n});
   // A box must start on 16 bytes within a row in memory.
   constexpr int STEP_M = A_K_MAJOR && !SWAPPED ? 1 : 8, STEP_N = B_K_MAJOR && SWAPPED ? 1 : 8;
-  for (u32 index = first; index < count; index += clusters) {
-    const u32 number = index / split.parts(), part = index % split.parts();
+  for (u32 index = first; index < tiles * split.parts(); index += clusters) {
+    // Neighbouring blocks take the same part of K, and so load some of the same rows.
+    const u32 part = SPLIT_K ? index / tiles : 0, number = index - part * tiles;
     Tile tile = oriented(tile_at<ROWS, COLUMNS>(number, g));
     tile.m = moved_inside<TILE_M, STEP_M>(tile.m + cluster_rank() % CLUSTER_M * TILE_M, size.m);
     tile.n = moved_inside<TILE_N, STEP_N>(tile.n + cluster_rank() % CLUSTER_N * TILE_N, size.n);
@@ -238,13 +240,15 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   __syncthreads();
   if (CLUSTER > 1) cluster_sync();
 
-  // With two consumers, the producer's warpgroup hands most of its registers to them.
+  // With several consumers, the producer's warpgroup hands most of its registers to them.
+  constexpr int KEPT = SPLIT_K || CONSUMERS == 3 ? 56 : 40;
+  constexpr int TAKEN = (512 - KEPT) / CONSUMERS / 8 * 8;
   if (threadIdx.x < 128) {
-    if (CONSUMERS == 2) give_up_registers<SPLIT_K ? 56 : 40>();
+    if (CONSUMERS > 1) give_up_registers<KEPT>();
     if (threadIdx.x == 0) produce(g, split, launch, a, b, ring);
-    if (CLUSTER > 1) cluster_sync();  // a block must outlive its neighbour's arrivals
+    if (CLUSTER > 1) cluster_sync();  // a block must outlive its neighbours' arrivals
   } else {
-    if (CONSUMERS == 2) take_registers<SPLIT_K ? 224 : 232>();
+    if constexpr (CONSUMERS > 1) take_registers<TAKEN>();
     consume(g, split, launch, d, ring, shared + STAGES * STAGE_BYTES);
     if (CLUSTER > 1) cluster_sync();
   }

@@ -86,7 +86,23 @@ __device__ inline void fence_for_copy_engine() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Copies the box at (x, y, z) to shared memory, in both blocks of the cluster if BLOCKS is 2.
+// Stores two 8 x 8 matrices of 16-bit values, as a warp holds them after wgmma. Each of the first
+// 16 lanes gives the address of a row.
+template <bool TRANSPOSED>
+__device__ inline void store_matrices(u32 row, const void *pairs) {
+  const u32 *words = static_cast<const u32 *>(pairs);
+  if constexpr (TRANSPOSED) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row),
+                 "r"(words[0]), "r"(words[1])
+                 : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row),
+                 "r"(words[0]), "r"(words[1])
+                 : "memory");
+  }
+}
+
+// Copies the box at (x, y, z) to shared memory, in every block of the cluster unless BLOCKS is 1.
 // What lies outside the tensor arrives as zeros.
 template <int BLOCKS>
 __device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, int z,
@@ -107,12 +123,24 @@ __device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, 
 }
 
 // Copies a box from shared memory to (x, y, z). What lies outside the tensor is dropped.
+template <bool EVICT_FIRST>
 __device__ inline void store_box(const TensorMap &map, int x, int y, int z, u32 source) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
-      "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(x), "r"(y), "r"(z), "r"(source)
-      : "memory");
+  if constexpr (EVICT_FIRST) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+        " [%0, {%1, %2, %3}], [%4], %5;" ::"l"(&map),
+        "r"(x), "r"(y), "r"(z), "r"(source), "l"(policy)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group"
+        " [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
+        "r"(x), "r"(y), "r"(z), "r"(source)
+        : "memory");
+  }
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
 // Waits until at most PENDING of this thread's stores have yet to read their source.

@@ -8,9 +8,11 @@
 #include "hopper.cuh"
 #include "wgmma.cuh"
 
-constexpr int CONSUMERS = TILE_M == 64 ? 1 : 2;
+constexpr int CONSUMERS = TILE_M == 256 ? 2 : TILE_M / 64;
 constexpr int PANELS = TILE_M / 64 / CONSUMERS;  // of 64 rows, for each consumer
 constexpr int WARP_STAGING_BYTES = STORE_BUFFERS * 16 * 128;
+// stmatrix moves 16-bit values, and transposes them too late for C and for edges.
+constexpr bool USE_STMATRIX = sizeof(Out) == 2 && !(SWAPPED && (USE_C || RAGGED));
 
 using Sums = Scalar[PANELS][WGMMA_SUMS];
 
@@ -37,11 +39,26 @@ struct Box {
   }
 
   // TMA has a swizzle for rows of 32, 64 and 128 bytes.
-  __device__ static int swizzled_offset(int pair) {
+  __device__ static int swizzled_offset(Tile at) {
     constexpr int ROW_BYTES = COLUMNS * sizeof(Out);
-    const Tile at = place(pair);
     const int chunks = 128 % ROW_BYTES ? 0 : u32(at.m) * ROW_BYTES / 128 % (ROW_BYTES / 16);
     return at.m * ROW_BYTES + (at.n * int(sizeof(Out)) ^ chunks * 16);
+  }
+
+  __device__ void write(char *buffer) const {
+    if constexpr (USE_STMATRIX) {
+      const int row = threadIdx.x % 8, matrix = threadIdx.x & 8;
+#pragma unroll
+      for (int i = 0; i < PAIRS; i += 2) {
+        const Tile at = SWAPPED ? Tile{0, 4 * i + row, matrix} : Tile{0, matrix + row, 4 * i};
+        store_matrices<SWAPPED>(shared_address(buffer) + swizzled_offset(at), pairs + i);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < PAIRS; ++i) {
+        *reinterpret_cast<OutPair *>(buffer + swizzled_offset(place(i))) = pairs[i];
+      }
+    }
   }
 };
 
@@ -76,7 +93,7 @@ struct Writer {
     for (int i = 0; i < Box::PAIRS; ++i) {
       const Scalar *pair = &sums[box / ACROSS][2 * (box % ACROSS * Box::PAIRS + i)];
       Scalar first = pair[0], second = pair[1];
-      if (SWAPPED) transpose_pairs(first, second);
+      if (SWAPPED && !USE_STMATRIX) transpose_pairs(first, second);
       const Tile own = Box::place(i);
       result.pairs[i] = finish(g, at.batch, at.m + own.m, at.n + own.n, first, second);
     }
@@ -98,12 +115,9 @@ struct Writer {
     char *buffer = staging + stores++ % BUFFERS * Box::BYTES;
     if (is_leader) wait_for_stores<BUFFERS - 1>();
     __syncwarp();
-#pragma unroll
-    for (int i = 0; i < Box::PAIRS; ++i) {
-      *reinterpret_cast<OutPair *>(buffer + Box::swizzled_offset(i)) = values.pairs[i];
-    }
+    values.write(buffer);
     fence_for_copy_engine();
     __syncwarp();
-    if (is_leader) store_box(d, at.n, at.m, at.batch, shared_address(buffer));
+    if (is_leader) store_box<EVICT_OUTPUT>(d, at.n, at.m, at.batch, shared_address(buffer));
   }
 };

@@ -1,20 +1,21 @@
 """The GEMM families that every NVIDIA GPU can run, whose sources are in kernels/cuda."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from fleetbench.kernels.families.base import TILES, GemmConfig, VectorGemmConfig
+from fleetbench.kernels.families.base import TILES, Defines, GemmConfig, VectorGemmConfig
 from fleetbench.kernels.families.estimate import MMA_COSTS, Tiling
 from fleetbench.kernels.families.matrix import (
     SMALL_TILES,
     SPLITS_TO_TUNE,
     MatrixGemmConfig,
-    first_that_fits,
 )
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.ops.gemm import Gemm
+
+# The bytes of K in a slice, and the stages, deepest first. Under three stages, no load is ahead.
+_RINGS = ((256, 4), (128, 6), (128, 4), (128, 3), (64, 4), (64, 3))
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Mma(MatrixGemmConfig, _CudaGemm):
             {self.tile_m, self.tile_n} <= {16, 32, 64, 128, 256}
             and {self.warps_m, self.warps_n} <= {1, 2, 4}
             and min(self.tile_m // self.warps_m, self.tile_n // self.warps_n) >= 16
-            and self.k_bytes in ((128,) if is_fp64 else (64, 128))
+            and self.k_bytes in ((128,) if is_fp64 else (64, 128, 256))
             and 128 <= self._threads <= min(self.tile_m, self.tile_n) * self.k_bytes // 16
             and registers <= (128 if self._threads <= 256 else 64)
             and self.stages >= 2
@@ -64,17 +65,26 @@ class Mma(MatrixGemmConfig, _CudaGemm):
         return self.stages * (self.tile_m + self.tile_n) * self.k_bytes
 
     def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
-        """Blocks of four warps, of which two share an SM. Under three stages, no load is ahead."""
-        for m, n, warps_m, warps_n in SMALL_TILES:
+        """Blocks of four warps, each with the deepest ring for half of an SM and for all of it."""
+        for m, n, warps_m, warps_n in ((128, 128, 2, 2), *SMALL_TILES):
             tile = replace(self, tile_m=m, tile_n=n, warps_m=warps_m, warps_n=warps_n)
-            deepest_first = (
-                replace(tile, k_bytes=k_bytes, stages=stages)
-                for k_bytes, stages in itertools.product((128, 64), (4, 3))
-            )
-            yield from first_that_fits(deepest_first, dtype, shared_bytes // 2)
+            rings = [replace(tile, k_bytes=k_bytes, stages=stages) for k_bytes, stages in _RINGS]
+            for most in (shared_bytes // 2, shared_bytes):
+                yield from [ring for ring in rings if ring.shared_bytes(dtype) <= most][:1]
+
+    def candidates(self, case: Gemm, units: int, shared_bytes: int) -> Iterator[Self]:
+        """Small blocks share an SM if there are more of them than SMs."""
+        for config in super().candidates(case, units, shared_bytes):
+            can_share = config.shared_bytes(case.dtype) <= shared_bytes // 2
+            if config == self or can_share or config._tasks(case) <= units:
+                yield config
+
+    def defines(self, case: Gemm) -> Defines:
+        return super().defines(case) | {"USE_ALPHA": int(case.alpha != 1)}
 
     def tiling(self, case: Gemm) -> Tiling:
-        return self._tiling_by_warps(case, self.warps_m, self.warps_n)
+        tiling = self._tiling_by_warps(case, self.warps_m, self.warps_n)
+        return tiling._replace(k_bytes_ahead=(self.stages - 2) * self.k_bytes + self.k_bytes / 2)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,37 @@
 """Roughly how many cycles a configuration takes on a shape. It serves only to rank them.
 
-The costs were fitted, by least squares, to about 1,700 timings of configurations on 100 shapes on
-an H200. That of memory was then scaled to an H100's.
+The costs were fitted, by least squares, to timings of configurations on many shapes on an H100.
 """
 
+import math
 from typing import NamedTuple
 
 from fleetbench.schemas.operands import ceil_div
+
+
+class Requests(NamedTuple):
+    """The rows of its operands that a block asks L2 for.
+
+    Plain requests for one line are merged on their way from the SMs, unless they are unaligned.
+    Multicast ones never are. That is inferred from timings, and NVIDIA does not document it.
+    """
+
+    rows: float
+    paired: float = 0
+    """Those that a block on a neighbouring SM makes too, which costs less."""
+    multicast: float = 0
+    unshared: float = 0
+    """The plain ones, over the number of blocks that make the same request."""
+    unaligned: float = 0
+    """Those that straddle lines."""
+    contended: float = 0
+    """The unaligned plain ones, times the share of blocks that make the same request."""
+    off_sector: float = 0
+    """The plain ones that even straddle sectors."""
+    unpaired: float = 0
+    """Those that would be paired, but that a cluster has taken that SM."""
+    across_k: float = 0
+    """Those of an operand that is not K-major."""
 
 
 class Tiling(NamedTuple):
@@ -17,15 +42,12 @@ class Tiling(NamedTuple):
     """From shared memory."""
     loaded_rows: int
     """Into shared memory."""
-    requested_rows: float
-    """From L2, which is fewer where a cluster shares them."""
-    unaligned_rows: float
-    """Those requested that straddle lines of the cache."""
-    contended_rows: float = 0
-    """Those requested that share their lines with what other blocks request at the same time."""
+    requests: Requests
+    k_bytes_ahead: float = math.inf
+    """How far its loads may run ahead of its products."""
     blocks_a_unit: int = 1
     is_in_cluster: bool = False
-    is_transposed: bool = False
+    has_narrow_stores: bool = False
 
 
 class Work(NamedTuple):
@@ -37,83 +59,121 @@ class Work(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """Cycles of one SM. Up to `latency` they are for a byte of K, as `Tiling` counts."""
+    """Cycles of one SM. Up to `least` they are for a byte of K, as `Tiling` counts."""
 
     product: float
     read_row: float
     loaded_row: float
-    unaligned_row: float
-    requested_row: float
-    contended_row: float
-    latency: float
+    requests: Requests
+    least: float
+    load_latency: float
+    cluster_latency: float
     task: float
     stored_sum: float
-    transposed_sum: float
+    narrowly_stored_sum: float
     split: float
     partial_sum: float
     cluster: float
     start: float
-    """If the launch fills the card. Otherwise, part of it is spent during the launch before."""
+    """If it takes over half of the SMs. Otherwise, this is spent during the launch before."""
     memory_byte: float
 
 
 WGMMA_COSTS = Costs(
-    product=1 / 4200,
-    read_row=1 / 158,
-    loaded_row=1 / 89,
-    unaligned_row=1 / 126,
-    requested_row=1 / 96,
-    contended_row=1 / 49,
-    latency=1.57,
-    task=2000,
-    stored_sum=0.05,
-    transposed_sum=0.03,
-    split=1700,
-    partial_sum=0.064,
-    cluster=490,
-    start=3100,
-    memory_byte=1 / 13.7,
+    product=1 / 4250,
+    read_row=1 / 115,
+    loaded_row=1 / 108,
+    requests=Requests(
+        rows=1 / 66,
+        paired=-1 / 202,
+        multicast=1 / 58,
+        unshared=1 / 44,
+        unaligned=1 / 173,
+        contended=1 / 75,
+        off_sector=1 / 102,
+        unpaired=1 / 282,
+        across_k=1 / 531,
+    ),
+    least=1.68,
+    load_latency=1200,
+    cluster_latency=750,
+    task=282,
+    stored_sum=0.0861,
+    narrowly_stored_sum=1 / 43,
+    split=2500,
+    partial_sum=0.0569,
+    cluster=197,
+    start=1000,
+    memory_byte=0.0719,
 )
-MMA_COSTS = WGMMA_COSTS._replace(
-    product=1 / 2200, read_row=1 / 112, loaded_row=1 / 63, latency=3.2, stored_sum=0.3
+MMA_COSTS = Costs(
+    product=1 / 2040,
+    read_row=1 / 107,
+    least=2.56,
+    requests=Requests(
+        rows=1 / 56,
+        paired=-0,
+        multicast=0,
+        unshared=0,
+        unaligned=1 / 100,
+        contended=0,
+        off_sector=0,
+        unpaired=0,
+        across_k=0,
+    ),
+    load_latency=1100,
+    stored_sum=0.15,
+    split=3100,
+    partial_sum=0.0961,
+    memory_byte=0.073,
+    loaded_row=0,
+    task=700,
+    start=0,
+    cluster=0,
+    cluster_latency=0,
+    narrowly_stored_sum=0,
 )
 
 # At the power limit a card's pace follows the energy spent, and idle SMs cost little. These are the
 # cycles that the energy of each step is worth. They are guesses, scaled to the rate at 8192³.
-_PRODUCT_ENERGY, _READ_ENERGY, _REQUEST_ENERGY, _MEMORY_ENERGY = 0.96, 0.002, 0.005, 0.25
+_PRODUCT_ENERGY, _REQUEST_ENERGY = 1.1, 0.003
 
 
 def cycles(costs: Costs, tiling: Tiling, work: Work, units: int) -> float:
     products = _PRODUCT_ENERGY * costs.product * tiling.sums
-    moves = _READ_ENERGY * tiling.read_rows + _REQUEST_ENERGY * tiling.requested_rows
+    moves = _REQUEST_ENERGY * tiling.requests.unpaired
     energy = work.tasks * work.task_k_bytes * (products + moves)
-    energy += _MEMORY_ENERGY * costs.memory_byte * work.memory_bytes
-    return _slowest(burst_cycles(costs, tiling, work, units), energy / units)
+    return _slowest(burst_cycles(costs, tiling, work, units), energy / units, power=3)
 
 
 def burst_cycles(costs: Costs, tiling: Tiling, work: Work, units: int) -> float:
     """Below the power limit."""
-    waves, slots = ceil_div(work.tasks, units), units * tiling.blocks_a_unit
-    busy_share = work.tasks / ceil_div(work.tasks, slots) / slots
-    in_l2 = (
-        costs.requested_row * tiling.requested_rows + costs.contended_row * tiling.contended_rows
-    )
-    task = costs.task + work.task_k_bytes * _slowest(
+    waves = ceil_div(work.tasks, units)
+    at_once = min(waves, tiling.blocks_a_unit)
+    busy_share = work.tasks / waves / units
+    latency = costs.load_latency + costs.cluster_latency * tiling.is_in_cluster
+    summing = work.task_k_bytes * _slowest(
         costs.product * tiling.sums,
         costs.read_row * tiling.read_rows,
-        costs.loaded_row * tiling.loaded_rows + costs.unaligned_row * tiling.unaligned_rows,
-        in_l2 * work.tasks / waves / units,
-        costs.latency / min(waves, tiling.blocks_a_unit),
+        costs.loaded_row * tiling.loaded_rows,
+        _in_l2(costs, tiling) * busy_share,
+        costs.least / at_once,
+        latency / tiling.k_bytes_ahead / at_once,
     )
-    ending = (costs.stored_sum + costs.transposed_sum * tiling.is_transposed) * tiling.sums
+    ending = (costs.stored_sum + costs.narrowly_stored_sum * tiling.has_narrow_stores) * tiling.sums
     if work.parts > 1:  # a warp writes its sums, awaits that, and may then read every part's
         ending += costs.split + costs.partial_sum * tiling.sums * (4 + work.parts)
+    between = (waves - 1) * (costs.task + ending) / at_once
     # Fewer blocks keep fewer loads in flight, and lie unevenly over the card.
-    memory = costs.memory_byte * work.memory_bytes / units / float(busy_share**0.25)
-    start = costs.start * busy_share + costs.cluster * tiling.is_in_cluster
-    return start + ending + _slowest(waves * (task + ending) - ending, memory)
+    memory = costs.memory_byte * work.memory_bytes / units / float(busy_share**0.1)
+    start = costs.task + costs.start * (busy_share > 0.5) + costs.cluster * tiling.is_in_cluster
+    return start + ending + _slowest(waves * summing + between, memory)
 
 
-def _slowest(*times: float) -> float:
+def _in_l2(costs: Costs, tiling: Tiling) -> float:
+    return sum(cost * rows for cost, rows in zip(costs.requests, tiling.requests, strict=True))
+
+
+def _slowest(*times: float, power: int = 6) -> float:
     """Steps that overlap take as long as the slowest, and a little more where others come near."""
-    return float(sum(time**4 for time in times) ** 0.25)
+    return float(sum(time**power for time in times) ** (1 / power))

@@ -1,13 +1,13 @@
 """What the families of the matrix pipe share: splitting K, and choosing a tile for the shape."""
 
-import itertools
+import functools
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self, cast
 
 from fleetbench.kernels.families.base import Addresses, CheckLayout, Defines, GemmConfig
-from fleetbench.kernels.families.estimate import Costs, Tiling, Work, cycles
+from fleetbench.kernels.families.estimate import Costs, Requests, Tiling, Work, cycles
 from fleetbench.kernels.launch import Struct
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.operands import Scalars, ceil_div
@@ -33,8 +33,6 @@ SPLITS_TO_TUNE = (1, 2, 4)
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _MOST_SPLIT_WAVES = 4  # with more tasks than this for each SM, splitting evens out nothing
 _LEAST_GAIN = 1.03  # the estimate is no better than this, and the default is tuned by measurement
-
-Family = TypeVar("Family", bound="MatrixGemmConfig")
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,10 @@ class MatrixGemmConfig(GemmConfig):
         """Whether it has the registers to add partial sums."""
         return self.tile_m * self.tile_n <= 64 * self._summing_threads
 
+    def suits(self, case: Gemm) -> bool:
+        """Whether it has the registers for the case's edges and C."""
+        return True
+
     def valid_variants(self, dtype: DType, shared_bytes: int) -> list[Self]:
         """This default, and the others that can be built."""
         variants = dict.fromkeys((self, *self.variants(dtype, shared_bytes)))
@@ -73,10 +75,7 @@ class MatrixGemmConfig(GemmConfig):
     def for_shape(self, case: Gemm, units: int, shared_bytes: int) -> Self:
         if case.dtype.bits not in (8, 16):
             return self
-        default, *others = self.candidates(case, units, shared_bytes)
-        estimates = {other: _LEAST_GAIN * other.cycles(case, units) for other in others}
-        estimates[default] = default.cycles(case, units)
-        return min(estimates, key=estimates.__getitem__)
+        return cast(Self, _fastest(self, case, units, shared_bytes))
 
     def candidates(self, case: Gemm, units: int, shared_bytes: int) -> Iterator[Self]:
         """Each variant with each useful split, and this default first."""
@@ -99,12 +98,12 @@ class MatrixGemmConfig(GemmConfig):
         """For a block whose warps each read their own rows of both operands."""
         operands, (m, n, _) = case.operands, case.size
         rows = {"b": min(self.tile_m, n), "a": min(self.tile_n, m)}
+        unaligned = (rows[name] for name in rows if operands[name].pitch % CACHE_LINE)
         return Tiling(
             sums=self.tile_m * self.tile_n,
             read_rows=self.tile_m * warps_n + self.tile_n * warps_m,
             loaded_rows=self.tile_m + self.tile_n,
-            requested_rows=sum(rows.values()),
-            unaligned_rows=sum(rows[name] for name in rows if operands[name].pitch % CACHE_LINE),
+            requests=Requests(sum(rows.values()), unaligned=sum(unaligned)),
             blocks_a_unit=2 if self._threads == 128 else 1,
         )
 
@@ -145,6 +144,9 @@ class MatrixGemmConfig(GemmConfig):
         return self._tiles(case) * self._parts(case)
 
 
-def first_that_fits(configs: Iterable[Family], dtype: DType, shared_bytes: int) -> Iterator[Family]:
-    """One, or none."""
-    return itertools.islice((c for c in configs if c.shared_bytes(dtype) <= shared_bytes), 1)
+@functools.cache  # a case is ranked to compile it and again to run it, at up to 0.4 s each time
+def _fastest(config: MatrixGemmConfig, case: Gemm, units: int, shared: int) -> MatrixGemmConfig:
+    default, *others = config.candidates(case, units, shared)
+    estimates = {other: _LEAST_GAIN * other.cycles(case, units) for other in others}
+    estimates[default] = default.cycles(case, units)
+    return min(estimates, key=estimates.__getitem__)

@@ -1,26 +1,34 @@
 """The GEMM family of Hopper's matrix pipe: kernels/cuda/gemm_wgmma.cu."""
 
 import itertools
+import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 from fleetbench.kernels.families.base import Addresses, Defines
-from fleetbench.kernels.families.estimate import WGMMA_COSTS, Tiling
+from fleetbench.kernels.families.estimate import WGMMA_COSTS, Requests, Tiling
 from fleetbench.kernels.families.matrix import (
     CACHE_LINE,
     SPLITS_TO_TUNE,
     MatrixGemmConfig,
-    first_that_fits,
 )
 from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch, TensorMap
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.operands import Operand, Scalars, ceil_div
 from fleetbench.schemas.ops.gemm import Gemm
 
-# Starting early saves a microsecond, but blocks then take whichever SMs come free first. That costs
-# a long launch more: 0.4% at 8192³ on an H200.
-_EARLY_START_CYCLES = 120_000
+# Starting early saves a microsecond, but blocks then take whichever SMs come free first. Those that
+# load the same rows are no longer neighbours, which costs more in a launch of over this many
+# 16-bit operations: without clusters, and with them.
+_EARLY_START_OPERATIONS = 1.4e10, 5.5e10
+_SHARED_BYTES, _MOST_STAGES = 227 * 1024, 16
+_WIDEST = {128: 256, 64: 256, 192: 192, 256: 128}  # the most tile_n for each tile_m
+_CLUSTERS = ((1, 1), (2, 1), (1, 2), (4, 1), (1, 4))
+# A cluster lies within one of up to eight groups of SMs. Their sizes are even, and differ from card
+# to card, so clusters of four can count on all but two SMs of each.
+_UNITS_LOST_TO_FOURS = 16
 
 
 class _Input(NamedTuple):
@@ -45,26 +53,35 @@ class _Input(NamedTuple):
         return max(0, self.loaded_rows - self.operand.rows) if self.is_k_major else 0
 
     @property
-    def requested_rows(self) -> float:
-        return self.loaded_rows / self.blocks
-
-    @property
     def tiles(self) -> int:
         return ceil_div(self.operand.rows if self.is_k_major else self.operand.columns, self.tile)
 
-    @property
-    def unaligned_rows(self) -> float:
+    def requests(self, other: "_Input", is_in_order: bool) -> Requests:
+        rows, is_plain = self.loaded_rows / self.blocks, self.blocks == 1
         starts_inside_a_line = not self.is_k_major and self.tile % 64 and self.tiles > 1
-        return self.requested_rows * bool(self.operand.pitch % CACHE_LINE or starts_inside_a_line)
-
-    @property
-    def contended_rows(self) -> float:
-        shares_sectors = bool(self.operand.pitch % 32)
-        return self.unaligned_rows / self.tiles + self.requested_rows * shares_sectors
+        unaligned = rows * bool(self.operand.pitch % CACHE_LINE or starts_inside_a_line)
+        with_next_tile = rows * (self.name == "a") * (1 - 1 / other.tiles)  # by `tile_at`'s order
+        return Requests(
+            rows,
+            paired=with_next_tile * is_in_order,
+            multicast=rows * (not is_plain),
+            unshared=rows * is_plain / other.tiles,
+            unaligned=unaligned,
+            contended=unaligned * is_plain / self.tiles,
+            off_sector=rows * is_plain * bool(self.operand.pitch % 32),
+            unpaired=with_next_tile * (other.blocks > 1),
+            across_k=rows * (not self.is_k_major),
+        )
 
     @property
     def box_rows(self) -> int:
         return (self.loaded_rows if self.is_k_major else 64) // self.blocks
+
+
+def _has_plain_output(case: Gemm) -> bool:
+    """Whether it has no C and no padding, so that TMA keeps to its edges by itself."""
+    d = case.operands["d"]
+    return not case.beta and d.leading == d.columns
 
 
 @dataclass(frozen=True)
@@ -86,6 +103,7 @@ class Wgmma(MatrixGemmConfig):
     reads_source_arch = True
 
     stages: int
+    """At most: a B that is not K-major takes whole panels, of which fewer may fit."""
     cluster_m: int
     cluster_n: int
     store_buffers: int
@@ -94,7 +112,7 @@ class Wgmma(MatrixGemmConfig):
 
     @property
     def _summing_threads(self) -> int:
-        return 128 if self.tile_m == 64 else 256
+        return 256 if self.tile_m == 256 else 2 * self.tile_m
 
     @property
     def _threads(self) -> int:
@@ -105,53 +123,100 @@ class Wgmma(MatrixGemmConfig):
         return 128
 
     @property
+    def _cluster(self) -> int:
+        return self.cluster_m * self.cluster_n
+
+    @property
+    def _spare_registers(self) -> int:
+        """Of a summing thread, beside its sums and what any kernel needs."""
+        sums = self.tile_m * self.tile_n // self._summing_threads
+        return (128 if self.tile_m == 192 else 208) - sums
+
+    @property
     def can_split(self) -> bool:
-        return self.tile_m * self.tile_n <= 112 * self._summing_threads
+        return self._spare_registers >= (64 if self.tile_m == 192 else 96)
 
     def is_valid(self, dtype: DType) -> bool:
-        sums = self.tile_m * self.tile_n // self._summing_threads
         return (
-            self.tile_m in (64, 128, 256)
+            self.tile_m in (64, 128, 192, 256)
+            and (self.cluster_m, self.cluster_n) in _CLUSTERS
             and self.tile_n in range(16, 257, 16)
-            and sums + 16 * self.held_boxes <= 208  # registers
-            and self.cluster_m * self.cluster_n <= 2
+            and self.tile_n % (8 * self.cluster_m) == 0  # each block's part has whole swizzles
+            and 16 * self.held_boxes <= self._spare_registers
             and 2 <= self.stages <= 32
             and self.swapped <= 1
         )
 
     def shared_bytes(self, dtype: DType) -> int:
-        ring = self.stages * ((self.tile_m + 64 * ceil_div(self.tile_n, 64)) * 128 + 16)
-        return ring + self._summing_threads // 32 * self.store_buffers * 16 * 128
+        return self.stages * self._stage_bytes(self.tile_n) + self._staging_bytes
+
+    @property
+    def _staging_bytes(self) -> int:
+        return self._summing_threads // 32 * self.store_buffers * 16 * 128
+
+    def _stage_bytes(self, b_rows: int) -> int:
+        """With its two barriers."""
+        return (self.tile_m + b_rows) * 128 + 16
+
+    def _ring(self, case: Gemm) -> tuple[int, int]:
+        """Its stages, and the bytes of each."""
+        nbytes = self._stage_bytes(max(self.tile_n, self._inputs(case)[1].loaded_rows))
+        return min(self.stages, (_SHARED_BYTES - self._staging_bytes) // nbytes), nbytes
 
     def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
-        tiles = itertools.product((0, 1), (128, 64), range(256, 0, -16))
-        clusters = ((1, 1), (2, 1), (1, 2))
-        for (swapped, m, n), (along_m, along_n) in itertools.product(tiles, clusters):
+        tiles = [(m, n) for m, widest in _WIDEST.items() for n in range(widest, 0, -16)]
+        for swapped, (m, n), (along_m, along_n) in itertools.product((0, 1), tiles, _CLUSTERS):
             variant = replace(
                 self, swapped=swapped, tile_m=m, tile_n=n, cluster_m=along_m, cluster_n=along_n
             )
-            deepest_first = (replace(variant, stages=stages) for stages in range(16, 1, -1))
-            yield from first_that_fits(deepest_first, dtype, shared_bytes)
+            if m == 192:  # a second buffer for each of its twelve warps would cost a stage
+                variant = replace(variant, store_buffers=1)
+            # A second panel or a third consumer leaves room for one box fewer.
+            held_boxes = min(self.held_boxes, variant._spare_registers // 16 - (m > 128))
+            stages = (shared_bytes - variant._staging_bytes) // variant._stage_bytes(n)
+            yield replace(variant, held_boxes=held_boxes, stages=min(stages, _MOST_STAGES))
 
     def candidates(self, case: Gemm, units: int, shared_bytes: int) -> Iterator[Self]:
-        """Boxes are held only where there is a next tile, long enough to store them during."""
-        is_short = self._slices(case) < 2 * self.held_boxes
+        """Boxes are held only where there is a next tile, long enough to store them during.
+
+        The ring holds no more than a tile's K. On an H100, 2048x2048x128 in a batch of 64 is a
+        sixth slower when a second tile's loads are under way.
+        """
+        slices = self._slices(case)
         for config in super().candidates(case, units, shared_bytes):
-            holds_none = is_short or config._tasks(case) <= units
-            yield replace(config, held_boxes=0) if holds_none else config
+            if config != self and not (config.suits(case) and config._fills_clusters(case, units)):
+                continue
+            holds = slices >= 2 * self.held_boxes and config._tasks(case) > units
+            stages = min(config.stages, max(2, slices))
+            yield replace(config, held_boxes=config.held_boxes * holds, stages=stages)
+
+    def suits(self, case: Gemm) -> bool:
+        is_tight = self.tile_m > 128 or (self.splits > 1 and self._spare_registers < 104)
+        return not is_tight or _has_plain_output(case)
+
+    def _fills_clusters(self, case: Gemm, units: int) -> bool:
+        """Whether each block of one has a tile of its own, and clusters of four all run at once."""
+        a, b = self._inputs(case)
+        fits = self._cluster < 4 or self._tasks(case) <= units - _UNITS_LOST_TO_FOURS
+        return fits and a.tiles >= b.blocks and b.tiles >= a.blocks
+
+    def _starts_early(self, case: Gemm) -> bool:
+        return case.flops * case.dtype.bits / 16 < _EARLY_START_OPERATIONS[self._cluster > 1]
 
     def tiling(self, case: Gemm) -> Tiling:
-        inputs = self._inputs(case)
+        a, b = self._inputs(case)
+        is_in_order = self._cluster == 1 and not self._starts_early(case)
         return Tiling(
             sums=self.tile_m * self.tile_n,
             read_rows=self.tile_m // 64 * (64 + self.tile_n),
             # TMA takes four times as long for a row of padding.
-            loaded_rows=sum(each.loaded_rows + 3 * each.padding_rows for each in inputs),
-            requested_rows=sum(each.requested_rows for each in inputs),
-            unaligned_rows=sum(each.unaligned_rows for each in inputs),
-            contended_rows=sum(each.contended_rows for each in inputs),
-            is_in_cluster=self.cluster_m * self.cluster_n > 1,
-            is_transposed=bool(self.swapped),
+            loaded_rows=sum(each.loaded_rows + 3 * each.padding_rows for each in (a, b)),
+            requests=Requests(
+                *map(operator.add, a.requests(b, is_in_order), b.requests(a, is_in_order))
+            ),
+            k_bytes_ahead=128 * (self._ring(case)[0] - 1),
+            is_in_cluster=self._cluster > 1,
+            has_narrow_stores=bool(self.swapped or self.tile_n * case.out_dtype.bits % 1024),
         )
 
     def _inputs(self, case: Gemm) -> tuple[_Input, _Input]:
@@ -175,18 +240,22 @@ class Wgmma(MatrixGemmConfig):
         return rows, columns, 1
 
     def _tiles(self, case: Gemm) -> int:
-        return super()._tiles(case) * self.cluster_m * self.cluster_n
+        return super()._tiles(case) * self._cluster
 
     def defines(self, case: Gemm) -> Defines:
         defines, d = super().defines(case), case.operands["d"]
+        defines["USE_ALPHA"] = int(case.alpha != 1)
+        defines["STAGES"], _ = self._ring(case)
+        # An output that is most of the traffic would push the inputs out of L2.
+        defines["EVICT_OUTPUT"] = int(d.nbytes > 0.75 * case.footprint)
         if self.swapped:
             defines["A_K_MAJOR"], defines["B_K_MAJOR"] = defines["B_K_MAJOR"], defines["A_K_MAJOR"]
-        if not case.beta and d.leading == d.columns:  # TMA then keeps to the edges by itself
+        if _has_plain_output(case):
             defines["RAGGED"] = 0
         return defines
 
     def launch(self, case: Gemm, at: Addresses, scalars: Scalars, units: int) -> Launch:
-        operands, cluster = case.operands, self.cluster_m * self.cluster_n
+        operands, cluster = case.operands, self._cluster
         # No more clusters than it takes to finish in the fewest waves. Equal waves stay in step,
         # and so share more of their operands in L2.
         tasks = self._tasks(case) // cluster
@@ -197,14 +266,14 @@ class Wgmma(MatrixGemmConfig):
         return Launch(
             blocks=clusters * cluster,
             threads=self._threads,
-            shared_bytes=self.shared_bytes(case.dtype),
+            shared_bytes=math.prod(self._ring(case)) + self._staging_bytes,
             arguments=(
                 *maps,
                 self._map(operands["d"], at["d"], *box),
                 *self._arguments(case, at, scalars),
                 LAUNCH_NUMBER,
             ),
-            starts_early=self.cycles(case, units) < _EARLY_START_CYCLES,
+            starts_early=self._starts_early(case),
         )
 
     @staticmethod

@@ -31,6 +31,7 @@ def drawn(seed):
 
 @pytest.mark.parametrize("kernel", TILINGS, ids=kernel_id)
 def test_every_tiling_is_right_on_a_ragged_batch(verified, kernel):
+    assert not (kernel.is_own and compiler_for(ARCH).build(kernel.program).spilled_bytes)
     assert verified(kernel.case, pinned(kernel)).code.algorithm == str(kernel.config)
 
 

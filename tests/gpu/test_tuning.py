@@ -38,5 +38,6 @@ def test_large_sample_of_neighbouring_configurations(verified, types, pipe, layo
     build = compiler_for(ARCH).build
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda tuning: build(choose(case, ARCH, tuning).program), tunings))
-    kernel_ids = {verified(case, tuning).code.kernel_id for tuning in tunings}
-    assert len(kernel_ids - {default.id}) == len(sample) > 3
+    codes = {verified(case, tuning).code for tuning in tunings}
+    assert len(codes) == len(sample) > 3
+    assert default.id not in {code.kernel_id for code in codes}
