@@ -3,6 +3,7 @@
 import dataclasses
 import random
 
+from fleetbench.kernels.families.wgmma import Wgmma
 from fleetbench.kernels.kernel import choose
 from fleetbench.schemas.case import Pipe
 from fleetbench.schemas.ops.gemm import Layout, Shape
@@ -38,6 +39,6 @@ def every_tiling(card_arch, kernel_arch=None, seed=0):
             iterations=3,
         )
         config = dataclasses.replace(config, splits=splits)
-        if not config.suits(case):
+        if isinstance(config, Wgmma) and not config.has_registers_for(case):
             case = dataclasses.replace(case, shape=case.shape._replace(m=m // 8 * 8), beta=0)
         yield dataclasses.replace(choose(case, card_arch), config=config)

@@ -16,6 +16,7 @@ constexpr int TILE_K = K_BYTES * 8 / IN_BITS;
 constexpr int STAGE_BYTES = (TILE_M + TILE_N) * K_BYTES;
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
 constexpr int STAGING_PITCH = 2 * WARP_N + 16;  // padded against bank conflicts
+static_assert(THREADS / 32 * 16 * STAGING_PITCH <= STAGES * STAGE_BYTES, "staging is in the ring");
 
 __device__ inline i64 bytes_of(i64 elements) { return (elements * IN_BITS + 7) / 8; }
 

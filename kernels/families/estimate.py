@@ -1,6 +1,7 @@
 """Roughly how many cycles a configuration takes on a shape. It serves only to rank them.
 
-The costs were fitted, by least squares, to timings of configurations on many shapes on an H100.
+The costs were fitted, by least squares, to short timings on an H100: 4,600 of wgmma's
+configurations and 600 of mma.sync's, mostly on drawn shapes.
 """
 
 import math
@@ -8,12 +9,14 @@ from typing import NamedTuple
 
 from fleetbench.schemas.operands import ceil_div
 
+CACHE_LINE, SECTOR = 128, 32  # bytes
+
 
 class Requests(NamedTuple):
     """The rows of its operands that a block asks L2 for.
 
     Plain requests for one line are merged on their way from the SMs, unless they are unaligned.
-    Multicast ones never are. That is inferred from timings, and NVIDIA does not document it.
+    Multicast ones never are. That is inferred from timings.
     """
 
     rows: float
@@ -29,7 +32,9 @@ class Requests(NamedTuple):
     off_sector: float = 0
     """The plain ones that even straddle sectors."""
     unpaired: float = 0
-    """Those that would be paired, but that a cluster has taken that SM."""
+    """Those that would be paired, were that SM not in the block's own cluster."""
+    crowded: float = 0
+    """The plain ones so short that several lie in one line, times the logarithm of how many."""
     across_k: float = 0
     """Those of an operand that is not K-major."""
 
@@ -59,24 +64,24 @@ class Work(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """Cycles of one SM. Up to `least` they are for a byte of K, as `Tiling` counts."""
+    """Cycles of one SM. Products, rows and `least` are for a byte of K, as `Tiling` counts."""
 
     product: float
     read_row: float
-    loaded_row: float
     requests: Requests
     least: float
     load_latency: float
-    cluster_latency: float
     task: float
     stored_sum: float
-    narrowly_stored_sum: float
     split: float
     partial_sum: float
-    cluster: float
-    start: float
-    """If it takes over half of the SMs. Otherwise, this is spent during the launch before."""
     memory_byte: float
+    loaded_row: float = 0
+    narrowly_stored_sum: float = 0
+    cluster_latency: float = 0
+    cluster_start: float = 0
+    start: float = 0
+    """If it takes over half of the SMs. Otherwise, this is spent during the launch before."""
 
 
 WGMMA_COSTS = Costs(
@@ -92,6 +97,7 @@ WGMMA_COSTS = Costs(
         contended=1 / 75,
         off_sector=1 / 102,
         unpaired=1 / 282,
+        crowded=1 / 107,
         across_k=1 / 531,
     ),
     least=1.68,
@@ -102,47 +108,32 @@ WGMMA_COSTS = Costs(
     narrowly_stored_sum=1 / 43,
     split=2500,
     partial_sum=0.0569,
-    cluster=197,
+    cluster_start=197,
     start=1000,
     memory_byte=0.0719,
 )
 MMA_COSTS = Costs(
     product=1 / 2040,
     read_row=1 / 107,
+    requests=Requests(rows=1 / 56, unaligned=1 / 100),
     least=2.56,
-    requests=Requests(
-        rows=1 / 56,
-        paired=-0,
-        multicast=0,
-        unshared=0,
-        unaligned=1 / 100,
-        contended=0,
-        off_sector=0,
-        unpaired=0,
-        across_k=0,
-    ),
     load_latency=1100,
+    task=700,
     stored_sum=0.15,
     split=3100,
     partial_sum=0.0961,
     memory_byte=0.073,
-    loaded_row=0,
-    task=700,
-    start=0,
-    cluster=0,
-    cluster_latency=0,
-    narrowly_stored_sum=0,
 )
 
-# At the power limit a card's pace follows the energy spent, and idle SMs cost little. These are the
-# cycles that the energy of each step is worth. They are guesses, scaled to the rate at 8192³.
-_PRODUCT_ENERGY, _REQUEST_ENERGY = 1.1, 0.003
+# At the power limit a card's pace follows the energy spent, and idle SMs cost little. These are
+# what a cycle of products and an unpaired row are worth there, from 70 sustained timings.
+_PRODUCT_ENERGY, _UNPAIRED_ENERGY = 1.1, 0.003
 
 
 def cycles(costs: Costs, tiling: Tiling, work: Work, units: int) -> float:
     products = _PRODUCT_ENERGY * costs.product * tiling.sums
-    moves = _REQUEST_ENERGY * tiling.requests.unpaired
-    energy = work.tasks * work.task_k_bytes * (products + moves)
+    loads = _UNPAIRED_ENERGY * tiling.requests.unpaired
+    energy = work.tasks * work.task_k_bytes * (products + loads)
     return _slowest(burst_cycles(costs, tiling, work, units), energy / units, power=3)
 
 
@@ -166,8 +157,8 @@ def burst_cycles(costs: Costs, tiling: Tiling, work: Work, units: int) -> float:
     between = (waves - 1) * (costs.task + ending) / at_once
     # Fewer blocks keep fewer loads in flight, and lie unevenly over the card.
     memory = costs.memory_byte * work.memory_bytes / units / float(busy_share**0.1)
-    start = costs.task + costs.start * (busy_share > 0.5) + costs.cluster * tiling.is_in_cluster
-    return start + ending + _slowest(waves * summing + between, memory)
+    start = costs.start * (busy_share > 0.5) + costs.cluster_start * tiling.is_in_cluster
+    return start + costs.task + ending + _slowest(waves * summing + between, memory)
 
 
 def _in_l2(costs: Costs, tiling: Tiling) -> float:

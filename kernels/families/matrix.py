@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self, cast
 
 from fleetbench.kernels.families.base import Addresses, CheckLayout, Defines, GemmConfig
-from fleetbench.kernels.families.estimate import Costs, Requests, Tiling, Work, cycles
+from fleetbench.kernels.families.estimate import CACHE_LINE, Costs, Requests, Tiling, Work, cycles
 from fleetbench.kernels.launch import Struct
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.operands import Scalars, ceil_div
@@ -28,7 +28,6 @@ SMALL_TILES = (
     (64, 16, 4, 1),
 )
 """Rows and columns, and how four warps divide them."""
-CACHE_LINE = 128
 SPLITS_TO_TUNE = (1, 2, 4)
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _MOST_SPLIT_WAVES = 4  # with more tasks than this for each SM, splitting evens out nothing
@@ -62,10 +61,6 @@ class MatrixGemmConfig(GemmConfig):
     def can_split(self) -> bool:
         """Whether it has the registers to add partial sums."""
         return self.tile_m * self.tile_n <= 64 * self._summing_threads
-
-    def suits(self, case: Gemm) -> bool:
-        """Whether it has the registers for the case's edges and C."""
-        return True
 
     def valid_variants(self, dtype: DType, shared_bytes: int) -> list[Self]:
         """This default, and the others that can be built."""

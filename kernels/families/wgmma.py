@@ -5,18 +5,15 @@ import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 from fleetbench.kernels.families.base import Addresses, Defines
 from fleetbench.kernels.families.estimate import WGMMA_COSTS, Requests, Tiling
-from fleetbench.kernels.families.matrix import (
-    CACHE_LINE,
-    SPLITS_TO_TUNE,
-    MatrixGemmConfig,
-)
-from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch, TensorMap
+from fleetbench.kernels.families.matrix import SPLITS_TO_TUNE, MatrixGemmConfig
+from fleetbench.kernels.families.tma import Input, tensor_map
+from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch
 from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.operands import Operand, Scalars, ceil_div
+from fleetbench.schemas.operands import Scalars, ceil_div
 from fleetbench.schemas.ops.gemm import Gemm
 
 # Starting early saves a microsecond, but blocks then take whichever SMs come free first. Those that
@@ -29,53 +26,6 @@ _CLUSTERS = ((1, 1), (2, 1), (1, 2), (4, 1), (1, 4))
 # A cluster lies within one of up to eight groups of SMs. Their sizes are even, and differ from card
 # to card, so clusters of four can count on all but two SMs of each.
 _UNITS_LOST_TO_FOURS = 16
-
-
-class _Input(NamedTuple):
-    """An operand as TMA loads it."""
-
-    name: str
-    operand: Operand
-    is_k_major: bool
-    tile: int
-    blocks: int
-    """That share it, each loading a part."""
-
-    @property
-    def loaded_rows(self) -> int:
-        """As in gemm_wgmma.cu."""
-        if not self.is_k_major:
-            return 64 * ceil_div(self.tile, 64)
-        return min(self.tile, self.operand.rows) if self.blocks == 1 else self.tile
-
-    @property
-    def padding_rows(self) -> int:
-        return max(0, self.loaded_rows - self.operand.rows) if self.is_k_major else 0
-
-    @property
-    def tiles(self) -> int:
-        return ceil_div(self.operand.rows if self.is_k_major else self.operand.columns, self.tile)
-
-    def requests(self, other: "_Input", is_in_order: bool) -> Requests:
-        rows, is_plain = self.loaded_rows / self.blocks, self.blocks == 1
-        starts_inside_a_line = not self.is_k_major and self.tile % 64 and self.tiles > 1
-        unaligned = rows * bool(self.operand.pitch % CACHE_LINE or starts_inside_a_line)
-        with_next_tile = rows * (self.name == "a") * (1 - 1 / other.tiles)  # by `tile_at`'s order
-        return Requests(
-            rows,
-            paired=with_next_tile * is_in_order,
-            multicast=rows * (not is_plain),
-            unshared=rows * is_plain / other.tiles,
-            unaligned=unaligned,
-            contended=unaligned * is_plain / self.tiles,
-            off_sector=rows * is_plain * bool(self.operand.pitch % 32),
-            unpaired=with_next_tile * (other.blocks > 1),
-            across_k=rows * (not self.is_k_major),
-        )
-
-    @property
-    def box_rows(self) -> int:
-        return (self.loaded_rows if self.is_k_major else 64) // self.blocks
 
 
 def _has_plain_output(case: Gemm) -> bool:
@@ -128,7 +78,10 @@ class Wgmma(MatrixGemmConfig):
 
     @property
     def _spare_registers(self) -> int:
-        """Of a summing thread, beside its sums and what any kernel needs."""
+        """Of a summing thread, beside its sums and what any kernel needs.
+
+        Three consumers have 152 registers each, and fewer have 232.
+        """
         sums = self.tile_m * self.tile_n // self._summing_threads
         return (128 if self.tile_m == 192 else 208) - sums
 
@@ -184,13 +137,15 @@ class Wgmma(MatrixGemmConfig):
         """
         slices = self._slices(case)
         for config in super().candidates(case, units, shared_bytes):
-            if config != self and not (config.suits(case) and config._fills_clusters(case, units)):
+            suits = config.has_registers_for(case) and config._fills_clusters(case, units)
+            if not suits and config != self:
                 continue
             holds = slices >= 2 * self.held_boxes and config._tasks(case) > units
             stages = min(config.stages, max(2, slices))
             yield replace(config, held_boxes=config.held_boxes * holds, stages=stages)
 
-    def suits(self, case: Gemm) -> bool:
+    def has_registers_for(self, case: Gemm) -> bool:
+        """With edges or C, the tall tiles and the largest split ones would spill."""
         is_tight = self.tile_m > 128 or (self.splits > 1 and self._spare_registers < 104)
         return not is_tight or _has_plain_output(case)
 
@@ -206,27 +161,26 @@ class Wgmma(MatrixGemmConfig):
     def tiling(self, case: Gemm) -> Tiling:
         a, b = self._inputs(case)
         is_in_order = self._cluster == 1 and not self._starts_early(case)
+        requests = map(operator.add, a.requests(b, is_in_order), b.requests(a, is_in_order))
         return Tiling(
             sums=self.tile_m * self.tile_n,
             read_rows=self.tile_m // 64 * (64 + self.tile_n),
             # TMA takes four times as long for a row of padding.
             loaded_rows=sum(each.loaded_rows + 3 * each.padding_rows for each in (a, b)),
-            requests=Requests(
-                *map(operator.add, a.requests(b, is_in_order), b.requests(a, is_in_order))
-            ),
+            requests=Requests(*requests),
             k_bytes_ahead=128 * (self._ring(case)[0] - 1),
             is_in_cluster=self._cluster > 1,
             has_narrow_stores=bool(self.swapped or self.tile_n * case.out_dtype.bits % 1024),
         )
 
-    def _inputs(self, case: Gemm) -> tuple[_Input, _Input]:
+    def _inputs(self, case: Gemm) -> tuple[Input, Input]:
         """The instruction's A and B."""
         operands, layout = case.operands, case.layout
         a, b = ("a", operands["a"], layout.a_is_k_major), ("b", operands["b"], layout.b_is_k_major)
         first, second = (a, b) if self.swapped else (b, a)
         return (
-            _Input(*first, self.tile_m, self.cluster_n),
-            _Input(*second, self.tile_n, self.cluster_m),
+            Input(*first, self.tile_m, self.cluster_n),
+            Input(*second, self.tile_n, self.cluster_m),
         )
 
     def _box_columns(self, case: Gemm) -> int:
@@ -261,7 +215,7 @@ class Wgmma(MatrixGemmConfig):
         tasks = self._tasks(case) // cluster
         clusters = ceil_div(tasks, ceil_div(tasks, max(1, units // cluster)))
         depth, columns = 1024 // case.dtype.bits, self._box_columns(case)
-        maps = [self._map(i.operand, at[i.name], depth, i.box_rows) for i in self._inputs(case)]
+        maps = [tensor_map(i.operand, at[i.name], depth, i.box_rows) for i in self._inputs(case)]
         box = (16, columns) if self.swapped else (columns, 16)
         return Launch(
             blocks=clusters * cluster,
@@ -269,19 +223,9 @@ class Wgmma(MatrixGemmConfig):
             shared_bytes=math.prod(self._ring(case)) + self._staging_bytes,
             arguments=(
                 *maps,
-                self._map(operands["d"], at["d"], *box),
+                tensor_map(operands["d"], at["d"], *box),
                 *self._arguments(case, at, scalars),
                 LAUNCH_NUMBER,
             ),
             starts_early=self._starts_early(case),
-        )
-
-    @staticmethod
-    def _map(operand: Operand, address: int, box_columns: int, box_rows: int) -> TensorMap:
-        return TensorMap(
-            address,
-            operand.dtype.bits // 8,
-            sizes=(operand.columns, operand.rows, operand.batch),
-            strides=(operand.pitch, operand.rows * operand.pitch),
-            box=(box_columns, box_rows, 1),
         )

@@ -72,8 +72,9 @@ def kernels_of(arch):
 
 
 KERNELS = [kernel for arch in SHARED_KIB for kernel in kernels_of(arch)]
-# The smaller tiles of wgmma are far from any limit, and the tests on a card compile them all.
-KERNELS += [k for k in every_tiling("sm_90") if k.config.tile_m * k.config.tile_n >= 128 * 224]
+# The narrower tiles of wgmma are further from any limit, and the tests on a card compile them all.
+WIDEST = {(128, 224), (128, 256), (192, 192), (256, 128)}
+KERNELS += [k for k in every_tiling("sm_90") if (k.config.tile_m, k.config.tile_n) in WIDEST][::2]
 KERNELS += [kernel for arch in ("sm_80", "sm_89") for kernel in every_tiling(arch)]
 GEMMS = [k for k in KERNELS if k.case.op == Gemm.op and k.card_arch != "sm_70"]
 # What `make test` compiles: a kernel of each family, on the cards that most fleets have.

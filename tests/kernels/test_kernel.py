@@ -94,7 +94,9 @@ def test_an_id_follows_the_configuration_and_not_the_compiler_or_the_data(monkey
     tuned = dataclasses.replace(kernel.config, group=kernel.config.group + 1)
     assert choose(BF16, "sm_80", {kernel.tuning_key: tuned}).id != before
     monkeypatch.setattr(nvrtc, "version", lambda: "nvrtc 99.0")
-    assert choose(dataclasses.replace(BF16, seed=9, alpha=2.0), "sm_80").id == before
+    assert choose(dataclasses.replace(BF16, seed=9), "sm_80").id == before
+    scaled = (dataclasses.replace(BF16, alpha=alpha) for alpha in (2.0, 3.0))
+    assert len({choose(case, "sm_80").id for case in scaled}) == 1
 
 
 def test_an_id_follows_the_code_of_headers_and_not_their_comments(monkeypatch):

@@ -34,6 +34,7 @@ def test_any_shape_gets_a_kernel_that_fits_the_card(card, kind, shape):
     kernel = choose(case, arch, units=units)
     assert kernel.arch.admits(kernel.config, case.dtype)
     assert launch_of(kernel, units).blocks >= 1
+    assert launch_of(kernel, units).shared_bytes <= kernel.arch.shared_bytes
     assert kernel.config.partial_sums_bytes(case) <= 4 * units * 2**17
     assert choose(dataclasses.replace(case, seed=7), arch, units=units).config == kernel.config
 
@@ -54,6 +55,35 @@ def test_a_small_output_is_spread_over_the_card(arch, units, shape):
 def test_few_tokens_go_on_the_side_of_wgmma_that_can_be_narrow():
     config = choose(gemm("bf16", "8192x16x8192"), "sm_90", units=132).config
     assert (config.swapped, config.tile_n) == (1, 16)
+
+
+@settings(max_examples=15)
+@given(st.sampled_from([132, 114, 16]), st.tuples(extents, extents, extents))
+def test_clusters_of_four_fit_however_the_sms_are_grouped(units, shape):
+    """Else a second wave would halve the rate on some sound cards."""
+    case = gemm("bf16", "x".join(map(str, shape)), layout="nt")
+    default = choose(case, "sm_90")
+    for config in default.config.candidates(case, units, default.arch.shared_bytes):
+        if config.cluster_m * config.cluster_n == 4:
+            assert config.work(case).tasks <= units - 2 * 8
+
+
+@pytest.mark.parametrize("shape", ["6912x8x704", "21120x8x832", "7232x40x4480", "21568x168x3456"])
+def test_a_cluster_shares_tokens_whose_rows_straddle_or_crowd_lines(shape):
+    config = choose(gemm("bf16", shape, layout="nt"), "sm_90", units=132).config
+    assert (config.cluster_m if config.swapped else config.cluster_n) > 1
+
+
+def test_the_ring_holds_no_more_than_a_tile_of_a_short_k():
+    assert choose(gemm("bf16", "2048x2048x128", batch=64), "sm_90", units=132).config.stages == 2
+
+
+@pytest.mark.parametrize(("shape", "blocks_a_unit"), [("1024x768x4096", 1), ("12288x96x512", 2)])
+def test_a_small_block_takes_a_whole_sm_only_if_no_other_needs_it(shape, blocks_a_unit):
+    kernel = choose(gemm("bf16", shape), "sm_89", units=142)
+    launch = launch_of(kernel, 142)
+    assert kernel.arch.shared_bytes // launch.shared_bytes == blocks_a_unit
+    assert (launch.blocks > 142) == (blocks_a_unit > 1)
 
 
 def test_a_tuned_kernel_serves_every_shape():
