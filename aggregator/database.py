@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ _HARMLESS = re.compile(
     r"pairs|range|generate_series|unnest|repeat(_row)?|json_(each|tree)|query_table|histogram\w*"
     r"|(read|parquet|duckdb|pragma|pg|icu)_\w+"
 )
+# Under this size, the results are loaded into a table, on which each query is planned faster.
+_SMALL_STORE_BYTES = 2_000_000
+_TIME = pa.timestamp("us", "UTC")
 
 
 class Rows(list[dict[str, Any]]):
@@ -64,6 +68,7 @@ class Database(AbstractContextManager["Database"]):
         }
         self._connection.execute(sql_loader.preamble(sources, max_age_s, self.peer_by))
         paths = (*files.published, *files.unfinished, *files.decisions)
+        self._is_small = files.total_bytes < _SMALL_STORE_BYTES
         self._connection.execute(
             "SET allowed_paths = ?", [[*paths, *map(sql_loader.unglob, paths)]]
         )
@@ -88,7 +93,7 @@ class Database(AbstractContextManager["Database"]):
         return self._rows(self.arrow(sql, **parameters))
 
     def arrow(self, sql: str, /, **parameters: object) -> pa.Table:
-        self._define(sql_loader.needed_by(sql))
+        self._define(sql_loader.read_by(sql))
         with sql_loader.keep_ctrl_c():
             return self._connection.sql(sql, params=parameters or None).to_arrow_table()
 
@@ -102,13 +107,13 @@ class Database(AbstractContextManager["Database"]):
 
     def keep(self, name: str, sql: str, /, **parameters: object) -> None:
         """Stores the rows of our own SQL as a table, for later queries."""
-        self._define(sql_loader.needed_by(sql))
+        self._define(sql_loader.read_by(sql))
         with sql_loader.keep_ctrl_c():
             self._connection.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}", parameters or None)
 
     def drop_rows(self, table: str, condition: str, /, **parameters: object) -> int:
         """Judges the whole fleet first, so that no rule misses them. Returns how many they were."""
-        self._define(sql_loader.closure("findings"))
+        self._define(["findings"])
         deleting = f"DELETE FROM {table} WHERE {condition}"
         ((count,),) = self._connection.execute(deleting, parameters or None).fetchall()
         return int(count)
@@ -153,7 +158,7 @@ class Database(AbstractContextManager["Database"]):
 
     def _select(self, sql: str) -> Rows:
         if re.search(r"\b(show|information_schema|duckdb_\w+)\b", sql, re.IGNORECASE):
-            self._define(step for view in VIEWS for step in sql_loader.closure(view))
+            self._define(VIEWS)
         while True:
             try:
                 # A SELECT may hold a COPY in its WITH clause, but not when it is run as a
@@ -163,14 +168,27 @@ class Database(AbstractContextManager["Database"]):
                 name = (_missing_table(error) or "").lower()
                 if name not in sql_loader.definitions() or name in self._defined:
                     raise
-                self._define(sql_loader.closure(name))
+                self._define([name])
 
     def _define(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._defined:
+                sql = self._statement(name)
+                self._define(sql_loader.read_by(sql))
                 with sql_loader.keep_ctrl_c():
-                    self._connection.execute(sql_loader.statement(name))
+                    self._connection.execute(sql)
                 self._defined.add(name)
+
+    def _statement(self, name: str) -> str:
+        """On a small store, planning a query takes far longer than running it."""
+        if name == "rule_rows":
+            return sql_loader.union_of(filter(self._may_find_any, sql_loader.rule_names()))
+        sql = sql_loader.statement(name)
+        return sql_loader.as_table(sql) if name == "results" and self._is_small else sql
+
+    def _may_find_any(self, rule: str) -> bool:
+        sources = sql_loader.sources_of(rule)
+        return not sources or any(self.fetch(f"SELECT 1 FROM {name} LIMIT 1") for name in sources)
 
     def _rows(self, table: pa.Table) -> Rows:
         # Through Arrow, because DuckDB needs pytz to convert a timestamp itself.
@@ -197,6 +215,9 @@ def _table_functions(node: object) -> Iterator[str]:
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
+    if column.type == _TIME:  # PyArrow takes eight times as long
+        epoch, counts = pa.scalar(0, _TIME).as_py(), column.cast(pa.int64()).to_pylist()
+        return [None if us is None else epoch + timedelta(microseconds=us) for us in counts]
     values: list[Any] = column.to_pylist()
     if pa.types.is_map(column.type):
         return [None if pairs is None else dict(pairs) for pairs in values]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import NamedTuple
 
@@ -23,13 +23,14 @@ VIEWS = (
     *("results", "decisions", "runs", "run_coverage", "latest_results", "coverage"),
     *("devices", "standings", "findings", "regressions", "nodes", "pairs"),
 )
-# These are costly and read more than once, so each is computed once, as a table.
+# These are costly to compute or to plan, so each is computed once, as a table.
 _MATERIALIZED = {
-    *("accepted", "run_order", "wanted_rows", "last_rows", "kinds", "last_seen", "polls"),
-    *("peer_splits", "own_levels", "noises", "kernel_changes", "carried_levels", "room_excuses"),
+    *("accepted", "run_order", "wanted_rows", "own_levels", "last_rows", "kinds", "last_seen"),
+    *("polls", "peer_splits", "noises", "kernel_changes", "carried_levels", "room_excuses"),
     *("recent_losses", "cohort_shifts", "run_losses", "history_status", "peer_levels"),
-    *("reference_matches", "slow_spells", "troubled_rows", "device_readings", "open_findings"),
-    *("findings", "gaps", "regressions", "nodes", "coverage", "device_status"),
+    *("reference_matches", "slow_series", "slow_spells", "behind_peers", "low_series"),
+    *("wrong_rows", "outvoted", "troubled_rows", "device_readings", "open_findings", "findings"),
+    *("gaps", "replacements", "regressions", "nodes", "coverage", "device_status"),
 }
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {
@@ -49,6 +50,8 @@ def connect(scratch: str) -> duckdb.DuckDBPyConnection:
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
             "temp_directory": scratch,
+            # A checkpoint would repack the largest tables, on one thread.
+            "checkpoint_threshold": "1TB",
             "memory_limit": "1300MB",
             # Each thread keeps its own partial aggregates, so more cost memory and gain little.
             "threads": 2,
@@ -80,27 +83,36 @@ def definitions() -> dict[str, str]:
         for file in (*files, *RULES.iterdir())
         if file.name.endswith(".sql") and file.name not in _MACROS
     }
-    return views | {"rule_rows": _union_of_rules()}
+    return views | {"rule_rows": union_of(rule_names())}
 
 
-def _rule_names() -> list[str]:
+def rule_names() -> list[str]:
     return sorted(file.name[:-4] for file in RULES.iterdir() if file.name.endswith(".sql"))
 
 
-def _union_of_rules() -> str:
+def sources_of(rule: str) -> list[str]:
+    """The tables without whose rows the rule finds nothing, if its file names any."""
+    line = re.search(r"^-- Skipped if (.+) empty\.$", definitions()[rule], re.MULTILINE)
+    return re.findall(r"`(\w+)`", line[1]) if line else []
+
+
+def union_of(rules: Iterable[str]) -> str:
     nulls = ", ".join(f"NULL::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
     typed = ", ".join(f"{name}::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
-    rules = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in _rule_names())
+    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules)
     return (
-        f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rules}\n);"
+        f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rest}\n);"
     )
 
 
 def statement(name: str) -> str:
     sql = definitions()[name]
     # As a view, a rule would be planned again by each view above it.
-    is_table = name in _MATERIALIZED or name in _rule_names()
-    return sql.replace("CREATE VIEW", "CREATE TABLE") if is_table else sql
+    return as_table(sql) if name in _MATERIALIZED or name in rule_names() else sql
+
+
+def as_table(view: str) -> str:
+    return view.replace("CREATE VIEW", "CREATE TABLE")
 
 
 def preamble(sources: Mapping[str, str], max_age_s: float | None, peer_by: Sequence[str]) -> str:
@@ -117,13 +129,13 @@ def _unit_macro() -> Iterator[str]:
     """The lines of `unit_of`, which names the unit of a row's rate."""
     yield "CREATE MACRO unit_of(op, dtype) AS CASE"
     for op, kind in ops.operations().items():
-        is_op = f"op = {_quoted(op)}"
+        is_op = f"op = {quoted(op)}"
         usual = kind.unit_for(None)
         for dtype in DType:
             if (unit := kind.unit_for(dtype)) and unit != usual:
-                yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {_quoted(unit.name)}"
+                yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {quoted(unit.name)}"
         if usual:
-            yield f"    WHEN {is_op} THEN {_quoted(usual.name)}"
+            yield f"    WHEN {is_op} THEN {quoted(usual.name)}"
     yield "END;"
 
 
@@ -132,20 +144,20 @@ def unglob(path: str) -> str:
     return re.sub(r"[*?\[]", r"[\g<0>]", path)
 
 
-def needed_by(sql: str) -> list[str]:
-    """The views that `sql` reads, directly or not, each after those that it reads itself."""
+def read_by(sql: str) -> list[str]:
+    """The views that `sql` itself names."""
     code = re.sub(r"--.*", "", sql)
     own = {name.lower() for name in re.findall(r"(\w+)\s+AS\s*\(", code, re.IGNORECASE)}
     read = re.findall(r"""\b(?:FROM|JOIN)\s+"?(\w+)(?:(?:, |\(')(\w+))?""", code, re.I)
     named = (name.lower() for pair in read for name in pair)
-    names = [name for name in named if name in definitions() and name not in own]
-    return list(dict.fromkeys(each for name in names for each in closure(name)))
+    return [name for name in named if name in definitions() and name not in own]
 
 
 @functools.cache
 def closure(name: str) -> tuple[str, ...]:
-    """The views that `name` needs, then itself."""
-    return (*needed_by(definitions()[name]), name)
+    """The views that `name` reads, directly or not, each after those that it reads; then itself."""
+    needed = (step for view in read_by(definitions()[name]) for step in closure(view))
+    return (*dict.fromkeys(needed), name)
 
 
 def scan(paths: Sequence[str], schema: pa.Schema) -> str:
@@ -173,13 +185,13 @@ def values(rows: Sequence[NamedTuple]) -> str:
 
 def _constant(value: object) -> str:
     if isinstance(value, str):
-        return _quoted(value)
+        return quoted(value)
     return "NULL" if value is None else f"{value!r}::DOUBLE" if type(value) is float else str(value)
 
 
 def _literal(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(_quoted, texts))}]"
+    return f"[{', '.join(map(quoted, texts))}]"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"

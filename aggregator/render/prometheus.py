@@ -32,7 +32,7 @@ GAUGES = (
         "last_run_timestamp_seconds",
         REPORTS,
         "When the newest result of any status was made, or 0.",
-        "SELECT coalesce(epoch(max(trusted_time(measured_at, run_id))), 0) AS value FROM latest",
+        "SELECT coalesce(epoch(max(trusted_at)), 0) AS value FROM latest",
     ),
     Gauge(
         "last_verified_timestamp_seconds",

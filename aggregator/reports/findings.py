@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.sql_loader import quoted
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.schemas.errors import unknown
 from fleetbench.schemas.text import plural
@@ -38,13 +39,11 @@ def has_failure(findings: Rows) -> bool:
 def findings_report(database: Database, run_id: str | None = None) -> Judgement:
     """Of all devices, or of those in one run."""
     counts = _count(database, run_id)
-    found = database.fetch(
-        f"FROM findings WHERE {_in_run('device_id')} ORDER BY rowid", run_id=run_id
-    )
+    in_run = _in_run(run_id, "device_id")
+    found = database.fetch(f"FROM findings WHERE {in_run} ORDER BY rowid")
     gaps = database.fetch(
         f"""SELECT DISTINCT ON (device_id) node, device_id, status, reason FROM gaps
-            WHERE {_in_run("device_id")} ORDER BY status, reason, node, device_id""",
-        run_id=run_id,
+            WHERE {in_run} ORDER BY status, reason, node, device_id"""
     )
     is_well = bool(counts["devices"]) and not (has_failure(found) or gaps or found.damaged)
     said = (*database.scope_notes, *_notes(counts))
@@ -54,9 +53,9 @@ def findings_report(database: Database, run_id: str | None = None) -> Judgement:
 def regression_report(database: Database, run_id: str | None = None) -> Judgement:
     judged = findings_report(database, run_id)
     rows = database.fetch(
-        f"""FROM regressions WHERE {_in_run("device_id")} OR kind = 'fleet' AND {_in_run("sku")}
-            ORDER BY rowid""",
-        run_id=run_id,
+        f"""FROM regressions
+            WHERE {_in_run(run_id, "device_id")} OR kind = 'fleet' AND {_in_run(run_id, "sku")}
+            ORDER BY rowid"""
     )
     return replace(judged, rows=rows)
 
@@ -76,9 +75,12 @@ def notes(database: Database) -> tuple[str, ...]:
     return (*database.scope_notes, *_notes(_count(database, None)))
 
 
-def _in_run(column: str, of_result: str | None = None) -> str:
-    in_run = f"SELECT {of_result or column} FROM results WHERE run_id = $run_id"
-    return f"($run_id IS NULL OR {column} IN ({in_run}))"
+def _in_run(run_id: str | None, column: str, of_result: str | None = None) -> str:
+    if run_id is None:
+        return "true"
+    return (
+        f"{column} IN (SELECT {of_result or column} FROM results WHERE run_id = {quoted(run_id)})"
+    )
 
 
 def _count(database: Database, run_id: str | None) -> dict[str, int]:
@@ -89,7 +91,8 @@ def _count(database: Database, run_id: str | None) -> dict[str, int]:
                 SELECT count(is_slow) > 0 AS has_past,
                     count(is_slow_for_its_peers) > 0 AS has_peers,
                     bool_or(is_judged) AS any_judged, bool_and(is_judged) AS all_judged
-                FROM series_status WHERE {_in_run("device", "hash(device_id)")} GROUP BY device
+                FROM series_status WHERE {_in_run(run_id, "device", "hash(device_id)")}
+                GROUP BY device
             )
             SELECT count(*) AS devices,
                 count(*) FILTER (NOT any_judged) AS unjudged,
@@ -97,8 +100,7 @@ def _count(database: Database, run_id: str | None) -> dict[str, int]:
                 count(*) FILTER (any_judged AND NOT has_past AND NOT has_peers) AS neither,
                 count(*) FILTER (NOT has_past AND has_peers) AS no_past,
                 count(*) FILTER (has_past AND NOT has_peers) AS no_peers
-            FROM each_device""",
-        run_id=run_id,
+            FROM each_device"""
     )
     return counts
 

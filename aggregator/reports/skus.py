@@ -21,13 +21,13 @@ _MEDIANS = """
     SELECT sku, case_id, impl, any_value(unit_of(op, dtype)) AS unit, max(case_name) AS case_name,
         count(*) AS devices, median(rate) AS rate, median(power_w) AS power_w,
         median(rate / nullif(power_w, 0)) AS rate_per_w, median(pct_of_peak) AS pct_of_peak
-    FROM counted
-    WHERE rate > 0 AND sku IS NOT NULL AND coalesce(run_id = $run_id, true) AND row_key IN (
-        SELECT row_key FROM last_rows
+    FROM (
+        FROM last_rows
         JOIN (SELECT device, state <> 'retired' AS is_in_service FROM device_status) USING (device)
         WHERE is_current
         QUALIFY is_in_service OR NOT bool_or(is_in_service) OVER (PARTITION BY sku, case_id, impl)
     )
+    WHERE rate > 0 AND sku IS NOT NULL AND coalesce(run_id = $run_id, true)
     GROUP BY sku, case_id, impl"""
 _ONE_OF_EACH_CASE = """
     SELECT DISTINCT ON (case_id) * EXCLUDE (rate_trace) FROM results

@@ -45,6 +45,8 @@ class Snapshot:
     """The names in the store of the files that those rows came from."""
     copies: tuple[str, ...]
     """The names of files that were left out, as they repeat another."""
+    total_bytes: int
+    """Of the files in `published` and `unfinished`."""
 
 
 def take(store: Store, scratch: Path) -> Snapshot:
@@ -82,13 +84,15 @@ def _take(store: Store, reader: "_Reader") -> Snapshot:
             reader.damaged.pop(name, None)
     reader.read_each(settings, lambda name: parquet.unseal_json(store.read(name)))
     originals = (*seals, *(name for run_id in unfinished for name in parts_of[run_id]), *decided)
+    paths = reader.published(seals)
     return Snapshot(
-        reader.published(seals),
+        paths,
         tuple(unfinished.values()),
         (reader.copy(decided, DECISION_SCHEMA),),
         tuple(sorted(reader.damaged.values())),
         tuple(name for name in originals if name not in reader.damaged),
         tuple(name for name in sound if name not in seals),
+        sum(Path(path).stat().st_size for path in (*paths, *unfinished.values())),
     )
 
 

@@ -17,14 +17,12 @@ named AS (
         any_value(list_filter(
             map_entries(labels), lambda label: regexp_matches(label.key, '(?i)(^|[./])rack$')
         )[1].value) AS rack
-    FROM results
-    WHERE run_id IN (SELECT run_id FROM expected)
-        AND hash(device_id, run_id) IN (SELECT hash(device_id, run_id) FROM expected)
+    FROM last_run_rows
     GROUP BY device_id
 ),
 answers AS (
     SELECT
-        device, max(trusted_time(measured_at, run_id)) AS answered_at,
+        device, max(trusted_at) AS answered_at,
         arg_max(driver_version, sort_key) AS driver, arg_max(vbios, sort_key) AS vbios,
         arg_max(ecc_errors, sort_key) AS ecc_errors
     FROM last_rows WHERE NOT is_missing(status) GROUP BY device

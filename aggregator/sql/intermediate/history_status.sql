@@ -20,7 +20,7 @@ WITH judged AS (
     LEFT JOIN (
         SELECT
             stats_key, spell, list_max(losses[:spell]) AS worst_loss,
-            if(len(losses) >= summed_nights(), middle_of(list_sort(losses[:summed_nights()])), NULL)
+            if(len(losses) >= summed_nights(), middle_of(losses[:summed_nights()]), NULL)
                 AS middle_loss
         FROM recent_losses WHERE spell > 0
     ) USING (stats_key)

@@ -4,7 +4,8 @@ CREATE VIEW needed_rows AS
 WITH rates AS (
     SELECT
         hash(run_id, device_id, case_id, impl) AS result, series, status, place, sort_key, rate,
-        device, node, poll, is_vote, ecc_corrected > 0 AS has_errors
+        device, node, poll_of(counted) AS poll, is_vote(counted) AS is_vote,
+        ecc_corrected > 0 AS has_errors
     FROM counted
 ),
 -- A gain counts from the last `accept`, and an `undo` may bring back any earlier one.

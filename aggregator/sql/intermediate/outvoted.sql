@@ -1,17 +1,13 @@
 -- One row for each result with a digest that most of its peers do not share.
 CREATE VIEW outvoted AS
--- As in `last_rows`, finding the times first spares reading the other columns.
-WITH times AS MATERIALIZED (
-    SELECT measured_at FROM results
-    WHERE hash(output_digest) IN (SELECT digest FROM polls WHERE NOT is_landslide)
-),
-doubted AS (
-    FROM results WHERE measured_at IN (FROM times)
+WITH doubted AS (
+    FROM results WHERE output_digest IN (SELECT output_digest FROM polls WHERE NOT is_landslide)
 ),
 votes AS MATERIALIZED (
     SELECT
-        ballot, poll, device_id, comparison_key, case_id, impl, run_id, measured_at, sort_key
-    FROM keyed('doubted')
+        ballot_of(vote) AS ballot, poll_of(vote) AS poll,
+        device_id, comparison_key, case_id, impl, run_id, measured_at, sort_key
+    FROM keyed('doubted') AS vote
     WHERE poll IN (SELECT poll FROM polls WHERE NOT is_landslide)
 ),
 turnouts AS (

@@ -1,62 +1,60 @@
--- One row for each series that is slower than before: when that began, and the clues to why. It
--- takes two passes over the history, and none if nothing is slow.
+-- One row for each of `slow_series`: when that began, and the clues to why. It takes two passes over
+-- the history.
 CREATE VIEW slow_spells AS
 WITH slow AS MATERIALIZED (
     SELECT
-        stats_key, series, device, old_stats_key, bare_loss, accepted_place,
+        stats_key, device_id, accepted_place,
         level * (1 - excuse - coalesce(crossed_limit / 2, member_limit)) AS good_rate
-    FROM series_status WHERE crossed_limit IS NOT NULL OR shift IS NOT NULL
+    FROM slow_series JOIN device_status USING (device)
 ),
 their_rows AS (
-    FROM results WHERE hash(device_id) IN (SELECT device FROM slow) AND status = 'ok'
+    FROM results WHERE device_id IN (SELECT device_id FROM slow)
 ),
 trail AS MATERIALIZED (
+    SELECT stats_key, place, measured_at, rate >= good_rate OR place < accepted_place AS is_good
+    FROM keyed('their_rows') JOIN slow USING (stats_key)
+),
+last_good AS MATERIALIZED (
+    SELECT stats_key, max(place) AS place, arg_max(measured_at, place) AS measured_at
+    FROM trail WHERE is_good GROUP BY stats_key
+),
+first_slow AS MATERIALIZED (
     SELECT
-        series, sort_key, measured_at, rate >= good_rate OR place < accepted_place AS is_good
-    FROM keyed('their_rows') JOIN slow USING (series)
+        stats_key, min(trail.place) AS place, arg_min(trail.measured_at, trail.place) AS measured_at
+    FROM trail LEFT JOIN last_good USING (stats_key)
+    WHERE trail.place > coalesce(last_good.place, 0)
+    GROUP BY stats_key
 ),
-last_good AS (
-    SELECT series, max(sort_key) AS sort_key, arg_max(measured_at, sort_key) AS measured_at
-    FROM trail WHERE is_good GROUP BY series
-),
-first_slow AS (
-    SELECT
-        series, min(trail.sort_key) AS sort_key,
-        arg_min(trail.measured_at, trail.sort_key) AS measured_at
-    FROM trail LEFT JOIN last_good USING (series)
-    WHERE trail.sort_key > coalesce(last_good.sort_key, -1)
-    GROUP BY series
-),
-wanted AS MATERIALIZED (
-    SELECT *, true AS is_good FROM last_good UNION ALL SELECT *, false FROM first_slow
-),
+-- Picking rows by their times spares reading the other columns of all the rest.
 candidates AS (
-    FROM results WHERE measured_at IN (SELECT measured_at FROM wanted)
+    FROM results WHERE measured_at IN (
+        SELECT measured_at FROM last_good UNION ALL SELECT measured_at FROM first_slow
+    )
 ),
-ends AS (
-    SELECT
-        series,
-        any_value(found.measured_at) FILTER (NOT is_good) AS since,
-        any_value(conditions_of(found)) FILTER (NOT is_good) AS began,
-        any_value(conditions_of(found)) FILTER (is_good) AS was
-    FROM keyed('candidates') AS found JOIN wanted USING (series, sort_key)
-    GROUP BY series
+ends AS MATERIALIZED (
+    SELECT stats_key, place, conditions_of(found) AS conditions FROM keyed('candidates') AS found
 ),
 -- The cases in which our own kernel is as fast as before, on the devices that are slow.
 own_kernels AS (
     SELECT DISTINCT device, case_id
     FROM series_status JOIN kinds USING (comparison_key)
     WHERE impl = 'fleetbench' AND earlier > 0 AND NOT is_in_spell
-        AND device IN (SELECT device FROM slow)
+        AND device IN (SELECT device FROM slow_series)
+),
+compared AS (
+    SELECT
+        slow.stats_key, coalesce(first_slow.measured_at, present.measured_at) AS since,
+        symptoms_of(present) AS symptoms, bare_loss, began.conditions AS began,
+        coalesce(good.conditions, conditions_of(old)) AS was,
+        present.impl <> 'fleetbench' AND own_kernels.device IS NOT NULL AS is_library_alone
+    FROM slow_series AS slow
+    JOIN last_rows AS present USING (stats_key)
+    LEFT JOIN (first_slow JOIN ends AS began USING (stats_key, place)) USING (stats_key)
+    LEFT JOIN (last_good JOIN ends AS good USING (stats_key, place)) USING (stats_key)
+    LEFT JOIN last_rows AS old ON old.stats_key = old_stats_key
+    LEFT JOIN own_kernels
+        ON own_kernels.device = slow.device AND own_kernels.case_id = present.case_id
 )
 SELECT
-    slow.stats_key, coalesce(since, present.measured_at) AS since,
-    clues_to(
-        present, bare_loss, began, coalesce(was, conditions_of(old)), 'was',
-        present.impl <> 'fleetbench' AND own_kernels.device IS NOT NULL
-    ) AS clues
-FROM slow
-JOIN last_rows AS present USING (stats_key)
-LEFT JOIN ends ON ends.series = slow.series
-LEFT JOIN last_rows AS old ON old.stats_key = old_stats_key
-LEFT JOIN own_kernels ON own_kernels.device = slow.device AND own_kernels.case_id = present.case_id;
+    stats_key, since, clues_to(symptoms, bare_loss, began, was, 'was', is_library_alone) AS clues
+FROM compared;

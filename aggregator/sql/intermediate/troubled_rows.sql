@@ -6,11 +6,16 @@ WITH troubled AS MATERIALIZED (
     SELECT device_id FROM results WHERE is_failed(status) AND status <> 'wrong'
     UNION SELECT device_id FROM results WHERE xids[1] IS NOT NULL
     UNION SELECT device_id FROM results WHERE logged_xids[1] IS NOT NULL
+    UNION SELECT device_id FROM results WHERE ecc_uncorrected > 0
+    UNION SELECT device_id FROM results WHERE ecc_uncorrected_since_load > 0
+    UNION SELECT device_id FROM results WHERE ecc_uncorrected_lifetime > 0
+    UNION SELECT device_id FROM results WHERE remap_failed
+    UNION SELECT device_id FROM results WHERE remap_pending
+    UNION SELECT device_id FROM results WHERE sram_threshold_exceeded
+    UNION SELECT device_id FROM results WHERE recovery_action <> 'none'
+    UNION SELECT device_id FROM results WHERE full_banks > 0
     UNION SELECT device_id FROM results
-    WHERE greatest(ecc_uncorrected, ecc_uncorrected_since_load, ecc_uncorrected_lifetime) > 0
-    UNION SELECT device_id FROM results
-    WHERE remap_failed OR remap_pending OR sram_threshold_exceeded OR recovery_action <> 'none'
-        OR rows_remapped_for_corrected > most_rows_remapped_for_corrected() OR full_banks > 0
+    WHERE rows_remapped_for_corrected > most_rows_remapped_for_corrected()
 ),
 their_rows AS (
     FROM results WHERE device_id IN (FROM troubled)

@@ -7,6 +7,13 @@ CREATE MACRO conditions_of(r) AS {
     compiler: r.compiler_version, vbios: r.vbios
 };
 
+-- What a result's own sensors say of its speed.
+CREATE MACRO symptoms_of(r) AS {
+    clock_mhz: r.clock_mhz, memory_clock_mhz: r.memory_clock_mhz, temperature_c: r.temperature_c,
+    power_limit_w: r.power_limit_w, is_too_hot: r.is_too_hot, throttle_reasons: r.throttle_reasons,
+    ecc_errors: r.ecc_errors
+};
+
 -- What most of some results ran under.
 CREATE MACRO usual_conditions(r) AS {
     clock_mhz: median(r.clock_mhz), memory_clock_mhz: median(r.memory_clock_mhz),

@@ -13,9 +13,10 @@ CREATE MACRO is_missing(status) AS status IN ('busy', 'lost', 'pending');
 -- By exclusion, so that a status from a later version is never taken for a pass.
 CREATE MACRO is_failed(status) AS status NOT IN ('ok', 'unsupported') AND NOT is_missing(status);
 
--- The rows with one more column: their sustained rate, whichever column holds it.
+-- A result's sustained rate, whichever column holds it.
+CREATE MACRO rate_of(tflops, gb_per_s, other_rate) AS coalesce(tflops, gb_per_s, other_rate);
 CREATE MACRO with_rate(some_results) AS TABLE
-SELECT *, coalesce(tflops, gb_per_s, other_rate) AS rate FROM query_table(some_results);
+SELECT *, rate_of(tflops, gb_per_s, other_rate) AS rate FROM query_table(some_results);
 
 -- A run's id begins with its start, by the clock of the machine that submitted it.
 CREATE MACRO start_in(run_id) AS try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M%S%z');
@@ -25,8 +26,9 @@ CREATE MACRO start_of(run_id, first_row_at) AS coalesce(start_in(run_id), first_
 CREATE MACRO sort_key_of(place, measured_at) AS (place << 42) + epoch_ms(measured_at);
 
 -- A row's time, unless the node's clock was far ahead. It says how fresh a result is.
-CREATE MACRO trusted_time(measured_at, run_id) AS
-least(measured_at, start_in(run_id) + INTERVAL 24 HOURS);
+CREATE MACRO trusted_time_of(measured_at, named_start) AS
+least(measured_at, named_start + INTERVAL 24 HOURS);
+CREATE MACRO trusted_time(measured_at, run_id) AS trusted_time_of(measured_at, start_in(run_id));
 
 -- Keys are hashes, because a fleet's history is grouped several times faster by numbers than by
 -- names, and in a fraction of the memory.
@@ -37,6 +39,16 @@ hash(case_id, impl, sku, kernel_id, source, method_version::INTEGER);
 
 -- A series is a device's results that may be compared with each other.
 CREATE MACRO series_key(device, comparison_key) AS xor(device, comparison_key);
+
+-- Devices that ran the same code on the same data vote with their output. NumPy is left out, as its
+-- sums depend on the number of threads.
+CREATE MACRO is_vote(r) AS
+r.input_digest IS NOT NULL AND r.output_digest IS NOT NULL AND r.impl <> 'numpy';
+CREATE MACRO ballot_of(r) AS hash(
+    comparison_key_of(r.sku, r.case_id, r.impl, r.kernel_id, r.source, r.method_version),
+    r.algorithm, r.compiler_version, r.library_version, r.input_digest
+);
+CREATE MACRO poll_of(r) AS hash(ballot_of(r), hash(r.output_digest));
 
 -- A reading is a verified result in one number, which sorts by rate: the rate's logarithm, whether
 -- the run measured it again, and the temperature. Structs would take several times the memory.
@@ -53,14 +65,16 @@ CREATE MACRO was_measured_again(reading) AS reading & 256 > 0;
 CREATE MACRO temperature_in(reading) AS nullif(reading & 255, 0);
 
 -- The lower of the middle values, so that one lucky result of two does not count.
-CREATE MACRO middle_of(sorted) AS sorted[(len(sorted) + 1) // 2];
+CREATE MACRO middle_of(items) AS list_aggregate(items, 'quantile_disc', 0.5);
 
 -- The standard deviation, as far as outliers leave it visible.
 CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 
--- A series' standard deviation, from the sorted steps between its successive logarithms, so that
--- neither a fall nor a drift passes for noise. For normal noise, 60% are under 1.19 deviations.
-CREATE MACRO noise_of(steps) AS steps[ceil(0.6 * len(steps))::INTEGER] / 1.19;
+-- A series' standard deviation, from the steps between its successive logarithms, so that neither
+-- a fall nor a drift passes for noise. For normal noise, 60% are under 1.19 deviations.
+CREATE MACRO noise_of(logs) AS
+list_aggregate([abs(logs[i] - logs[i + 1]) FOR i IN range(1, len(logs))], 'quantile_disc', 0.6)
+    / 1.19;
 
 -- Counts and rates by SKU, case and implementation, within each value of the rows' `scope` column.
 CREATE MACRO tally(scoped_rows) AS TABLE

@@ -3,17 +3,15 @@
 CREATE MACRO keyed(some_results) AS TABLE
 SELECT
     *,
+    rate_of(tflops, gb_per_s, other_rate) AS rate,
     hash(device_id) AS device,
     sort_key_of(place, measured_at) AS sort_key,
     comparison_key_of(sku, case_id, impl, kernel_id, source, method_version) AS comparison_key,
     series_key(device, comparison_key) AS series,
-    hash(series, place) AS row_key,
     -- A track is a device's results for one case and implementation, whatever the kernel.
     hash(device_id, case_id, impl) AS track,
-    -- Devices that ran the same code on the same data vote with their output. NumPy is left out,
-    -- as its sums depend on the number of threads.
-    input_digest IS NOT NULL AND output_digest IS NOT NULL AND impl <> 'numpy' AS is_vote,
-    hash(comparison_key, algorithm, compiler_version, library_version, input_digest) AS ballot,
-    hash(ballot, hash(output_digest)) AS poll
-FROM with_rate(some_results)
+    -- A variant is one series and status among the few of a track, so half a hash is enough.
+    (hash(sku, kernel_id, source, method_version, status) >> 32)::UINTEGER AS variant,
+    xor(track, variant) AS stats_key
+FROM query_table(some_results)
 JOIN (SELECT run_id, place FROM run_order WHERE is_counted) USING (run_id);

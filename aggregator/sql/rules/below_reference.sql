@@ -1,19 +1,15 @@
 -- One row for each series that is far under its reference rate, or under a tenth of its peak.
+-- Skipped if `low_series` is empty.
 CREATE VIEW below_reference AS
-WITH low AS (
-    FROM series_status
-    WHERE (rate < reference_rate * (1 - reference_limit) OR pct_of_peak < least_pct_of_peak())
-        AND NOT is_excused
-),
-held AS (
+WITH held AS (
     SELECT
-        status.*, present, device_id, case_id, impl, run_id, measured_at, first_at,
+        status.*, symptoms_of(present) AS present, device_id, case_id, impl, run_id, measured_at, first_at,
         is_large AND (is_aligned OR impl = 'fleetbench')
             AND status.pct_of_peak < least_pct_of_peak() AS is_far_under_peak,
         if(is_far_under_peak, 100 * status.rate / status.pct_of_peak, reference_rate) AS expected,
         expected * if(is_far_under_peak, least_pct_of_peak() / 100, 1 - reference_limit)
             AS threshold
-    FROM low AS status JOIN last_rows AS present USING (stats_key)
+    FROM low_series AS status JOIN last_rows AS present USING (stats_key)
     WHERE status.rate < threshold
 ),
 own_kernels AS (

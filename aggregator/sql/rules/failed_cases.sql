@@ -1,4 +1,5 @@
 -- One row for each case in which a device last hung or crashed.
+-- Skipped if `troubled_rows` is empty.
 CREATE VIEW failed_cases AS
 WITH failed AS MATERIALIZED (
     FROM latest WHERE is_failed(status) AND status <> 'wrong'

@@ -1,4 +1,5 @@
 -- One row for each device that keeps hanging or crashing, and then passing.
+-- Skipped if `troubled_rows` is empty.
 CREATE VIEW fails_at_times AS
 WITH nights AS (
     SELECT

@@ -1,5 +1,6 @@
 -- One row for each bad state that a device's driver last reported. A state clears when it reads
 -- clean, and not when it cannot be read.
+-- Skipped if `troubled_rows` is empty.
 CREATE VIEW memory_states AS
 WITH readings AS (
     SELECT device_id, run_id, measured_at, sort_key, unnest([

@@ -1,4 +1,5 @@
 -- One row for each series that keeps dropping under its level, and coming back.
+-- Skipped if `recent_losses` is empty.
 CREATE VIEW slow_at_times AS
 WITH tops AS (
     SELECT

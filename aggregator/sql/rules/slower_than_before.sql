@@ -1,4 +1,5 @@
 -- One row for each series that is slower than its own level.
+-- Skipped if `slow_series` is empty.
 CREATE VIEW slower_than_before AS
 WITH slow AS (
     SELECT
@@ -8,7 +9,7 @@ WITH slow AS (
             list_append(clues, clue(true, 'kernel', 'the kernel or the method changed with it')),
             clues
         ) AS found_clues
-    FROM series_status AS status JOIN slow_spells USING (stats_key) JOIN last_rows USING (stats_key)
+    FROM slow_series AS status JOIN slow_spells USING (stats_key) JOIN last_rows USING (stats_key)
     WHERE is_slow
 )
 SELECT

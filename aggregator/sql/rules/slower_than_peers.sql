@@ -1,25 +1,18 @@
 -- One row for each series that is slower than the sound devices of its group.
+-- Skipped if `behind_peers` is empty.
 CREATE VIEW slower_than_peers AS
-WITH slow AS MATERIALIZED (
-    SELECT
-        *,
-        was_measured_again OR coalesce(previous_rate < peer_threshold, false) AS is_repeated,
-        count(*) OVER (PARTITION BY device_run) AS cases_behind
-    FROM series_status
-    WHERE is_slow_for_its_peers
-),
-others AS (
+WITH others AS (
     SELECT
         device_run, count(is_slow_for_its_peers) AS compared_cases,
         list(case_id) FILTER (impl = 'fleetbench' AND NOT is_slow_for_its_peers) AS sound_cases
     FROM series_status JOIN kinds USING (comparison_key)
-    WHERE device IN (SELECT device FROM slow)
+    WHERE device IN (SELECT device FROM behind_peers)
     GROUP BY device_run
 ),
 usual AS (
     SELECT peer_group, usual_conditions(peer) AS conditions
     FROM peer_members JOIN peer_levels USING (peer_group) JOIN last_rows AS peer USING (stats_key)
-    WHERE fair_rate >= cut AND peer_group IN (SELECT peer_group FROM slow)
+    WHERE fair_rate >= cut AND peer_group IN (SELECT peer_group FROM behind_peers)
     GROUP BY peer_group
 ),
 explained AS (
@@ -29,7 +22,7 @@ explained AS (
             present, 1 - slow.rate / peer_rate, conditions_of(present), conditions, 'peers',
             impl <> 'fleetbench' AND list_contains(sound_cases, case_id)
         ) AS found_clues
-    FROM slow
+    FROM behind_peers AS slow
     JOIN others USING (device_run)
     JOIN usual USING (peer_group)
     JOIN last_rows AS present USING (stats_key)

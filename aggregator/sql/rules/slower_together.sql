@@ -1,4 +1,5 @@
 -- One row for each series that slowed down with most of its cohort.
+-- Skipped if `slow_series` is empty.
 CREATE VIEW slower_together AS
 SELECT
     'fleet' AS kind, 'fail' AS severity,
@@ -7,5 +8,5 @@ SELECT
     action_for(cause_code, true) AS action,
     status.rate AS observed, level AS expected,
     level * (1 - member_limit - excuse) AS threshold, samples
-FROM series_status AS status JOIN slow_spells USING (stats_key) JOIN last_rows USING (stats_key)
+FROM slow_series AS status JOIN slow_spells USING (stats_key) JOIN last_rows USING (stats_key)
 WHERE shift IS NOT NULL;

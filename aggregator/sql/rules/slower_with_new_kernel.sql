@@ -1,5 +1,6 @@
 -- One row for each series whose kernel or method is slower than the one before, on all like
 -- devices. The cards are likely sound, so a small loss is a warning, and only while it is new.
+-- Skipped if `kernel_changes` is empty.
 CREATE VIEW slower_with_new_kernel AS
 WITH changes AS (
     SELECT DISTINCT ON (stats_key) * FROM kernel_changes ORDER BY old_sort_key DESC

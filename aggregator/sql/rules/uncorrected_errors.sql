@@ -1,5 +1,6 @@
 -- One row for each device with an uncorrected ECC error since it was accepted, or passed the memory
 -- test. The card's own counts show the errors that came between runs.
+-- Skipped if `troubled_rows` is empty.
 CREATE VIEW uncorrected_errors AS
 WITH rises AS (
     SELECT

@@ -1,10 +1,8 @@
 -- One row for each device and case with a wrong result or an outvoted digest that nobody accepted.
+-- Skipped if `wrong_rows` and `polls` are empty.
 CREATE VIEW wrong_results AS
 WITH bad AS (
-    SELECT
-        device_id, comparison_key, case_id, impl, run_id, measured_at, sort_key, arch, reason,
-        true AS is_wrong, coalesce(ecc_corrected, 0) + coalesce(ecc_uncorrected, 0) AS ecc_errors
-    FROM counted WHERE status = 'wrong'
+    SELECT *, true AS is_wrong FROM wrong_rows
     UNION ALL BY NAME
     SELECT *, false AS is_wrong FROM outvoted
 ),
@@ -23,22 +21,15 @@ open AS MATERIALIZED (
     )
     GROUP BY device_id, case_id, impl
 ),
--- For the cases that went wrong, how each device last fared with our kernel and with a library.
-trials AS (
-    SELECT
-        arch, case_id, device,
-        bool_or(status = 'wrong') FILTER (impl = 'fleetbench') AS ours_failed,
-        bool_and(status = 'ok') FILTER (impl <> 'fleetbench') AS library_passed
-    FROM last_rows SEMI JOIN open USING (arch, case_id)
-    WHERE is_current AND device IN (SELECT device FROM peer_splits)
-    GROUP BY ALL
-),
+-- For the cases that went wrong, how the devices last fared with our kernel and with a library.
 architectures AS (
     SELECT
-        arch, case_id, count(ours_failed) AS cards, bool_and(ours_failed) AS all_failed,
-        bool_and(library_passed) AS all_passed_library
-    FROM trials
-    GROUP BY ALL
+        arch, case_id, count(*) FILTER (impl = 'fleetbench') AS cards,
+        bool_and(status = 'wrong') FILTER (impl = 'fleetbench') AS all_failed,
+        bool_and(status = 'ok') FILTER (impl <> 'fleetbench') AS all_passed_library
+    FROM last_rows SEMI JOIN open USING (arch, case_id)
+    WHERE is_current AND device IN (SELECT device FROM peer_splits)
+    GROUP BY arch, case_id
 ),
 blamed AS (
     SELECT *, CASE

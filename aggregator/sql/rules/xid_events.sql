@@ -1,4 +1,5 @@
 -- One row for each Xid that a device has had since it was accepted, or passed the memory test.
+-- Skipped if `troubled_rows` is empty.
 CREATE VIEW xid_events AS
 WITH logs AS (
     SELECT *, lag(logged_xids IGNORE NULLS) OVER in_time AS logged_before
@@ -21,7 +22,7 @@ own_faults AS (
     WHERE xid IN (13, 31) AND list_contains(xids, xid) AND status = 'error' AND impl = 'fleetbench'
         AND (sku, case_id) IN (
             SELECT sku, case_id FROM last_rows WHERE status = 'ok' AND impl = 'fleetbench'
-            GROUP BY ALL HAVING count(DISTINCT device) > 1
+            GROUP BY ALL HAVING min(device) <> max(device)
         )
     GROUP BY ALL
     HAVING count(DISTINCT device_id) = 1

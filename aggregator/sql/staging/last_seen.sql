@@ -7,9 +7,8 @@ WITH seen AS (
         -- That row may lack these.
         arg_max(node, sort_key) AS node,
         arg_max(power_limit_w, sort_key) AS power_limit_w,
-        max(trusted_time(measured_at, run_id)) FILTER (status NOT IN ('lost', 'pending'))
-            AS last_seen_at,
-        max(trusted_time(measured_at, run_id)) FILTER (status = 'ok') AS last_verified_at
+        max(trusted_at) FILTER (status NOT IN ('lost', 'pending')) AS last_seen_at,
+        max(trusted_at) FILTER (status = 'ok') AS last_verified_at
     FROM last_rows
     GROUP BY device
 )

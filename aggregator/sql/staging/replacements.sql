@@ -6,9 +6,12 @@ WITH sharing AS MATERIALIZED (
     WHERE sku IS NOT NULL AND node IS NOT NULL AND pci_bus_id IS NOT NULL
     QUALIFY count(*) OVER (PARTITION BY node, pci_bus_id) > 1
 ),
+their_rows AS (
+    FROM results WHERE device_id IN (SELECT device_id FROM sharing)
+),
 stays AS MATERIALIZED (
     SELECT device_id, node, sharing.pci_bus_id, min(place) AS came_in, max(place) AS left_after
-    FROM counted JOIN sharing USING (device_id, node)
+    FROM keyed('their_rows') JOIN sharing USING (device_id, node)
     WHERE status NOT IN ('lost', 'pending')
     GROUP BY ALL
 )

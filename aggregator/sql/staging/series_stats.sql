@@ -2,7 +2,7 @@
 -- however long the history is.
 CREATE TABLE all_readings AS
 SELECT
-    hash(series, status) AS stats_key, track,
+    stats_key, variant,
     CASE status WHEN 'ok' THEN 0 WHEN 'wrong' THEN 1 ELSE 2 END::UTINYINT AS outcome,
     placed(place, reading_of(rate, first_rate, temperature_c)) AS reading,
     coalesce(place >= accepted_place, true) AS is_open
@@ -10,14 +10,14 @@ FROM counted LEFT JOIN accepted_rates USING (series);
 
 CREATE MACRO series_stats_of(quarter) AS TABLE
 SELECT
-    stats_key, first(track) AS track, first(outcome) = 0 AS is_ok, first(outcome) < 2 AS is_judged,
+    stats_key, xor(stats_key, variant) AS track, outcome = 0 AS is_ok, outcome < 2 AS is_judged,
     count(*) AS results,
     min(reading, noise_results()) AS first_readings,
     max(reading, recent_results()) AS last_readings,
     max(if(is_open, unplaced(reading), NULL), lasting_results())[lasting_results()] AS lasting_best
 FROM all_readings
 WHERE stats_key & 3 = quarter
-GROUP BY stats_key;
+GROUP BY stats_key, variant, outcome;
 
 -- A quarter at a time, because DuckDB cannot spill lists to disk while it gathers them.
 CREATE TABLE series_stats AS FROM series_stats_of(0);

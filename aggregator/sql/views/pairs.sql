@@ -28,9 +28,7 @@ paired AS MATERIALIZED (
 ),
 -- The noise of a small group comes from its past, as for `findings`.
 pasts AS (
-    SELECT
-        comparison_key, list(ln(rate) ORDER BY run_id)[:noise_results()] AS logs,
-        list_sort([abs(pair[1] - pair[2]) FOR pair IN list_zip(logs, logs[2:], true)]) AS steps
+    SELECT comparison_key, list(ln(rate) ORDER BY run_id)[:noise_results()] AS logs
     FROM sides
     WHERE rate > 0 AND run_id <= before_run AND comparison_key IN (
         SELECT comparison_key FROM paired GROUP BY comparison_key
@@ -41,8 +39,8 @@ pasts AS (
 past_limits AS (
     SELECT
         comparison_key,
-        history_limit(sqrt(2) * median(noise_of(steps)), sum(len(steps))) AS past_limit
-    FROM pasts GROUP BY comparison_key HAVING sum(len(steps)) >= fewest_noise_steps()
+        history_limit(sqrt(2) * median(noise_of(logs)), sum(len(logs) - 1)) AS past_limit
+    FROM pasts GROUP BY comparison_key HAVING sum(len(logs) - 1) >= fewest_noise_steps()
 ),
 rooms AS (
     SELECT hash(node, sku) AS room, room_excuse(median(warmth), -median(change)) AS excuse

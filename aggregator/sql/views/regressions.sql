@@ -15,7 +15,7 @@ found AS (
         median(observed) AS rate, median(expected) AS expected_rate,
         median(change_pct) AS change_pct, quantile_disc(since, 0.25) AS since,
         count(*) AS devices, list_sort(list_distinct(list(node))) AS nodes,
-        middle_of(list(cause ORDER BY change_pct, cause)) AS cause
+        quantile_disc({change_pct: change_pct, cause: cause}, 0.5).cause AS cause
     FROM failing WHERE kind = 'fleet'
     GROUP BY kind, sku, case_id, dtype, impl, kernel_id, source, method_version, unit, cause_code
 )
