@@ -1,5 +1,6 @@
 """Reference rates: what a sound card reaches, so that one can be judged on its first night."""
 
+import functools
 import math
 from collections.abc import Iterator
 from enum import StrEnum
@@ -46,8 +47,7 @@ class Reference(NamedTuple):
 
 
 def load(store: Store) -> list[Reference]:
-    built_in = (resources.files(__package__) / FILE).read_text(encoding="utf-8")
-    found = list(_parse(built_in, "the built-in references", is_own=False))
+    found = list(_built_in())
     if store.has(FILE):
         path = store.path(FILE)
         try:
@@ -55,6 +55,12 @@ def load(store: Store) -> list[Reference]:
         except OSError as error:
             raise InputError(f"cannot read {path}: {cause(error)}") from None
     return found
+
+
+@functools.cache
+def _built_in() -> tuple[Reference, ...]:
+    text = (resources.files(__package__) / FILE).read_text(encoding="utf-8")
+    return tuple(_parse(text, "the built-in references", is_own=False))
 
 
 def _parse(text: str, path: str, is_own: bool) -> Iterator[Reference]:

@@ -30,7 +30,7 @@ _MATERIALIZED = {
     *("recent_losses", "cohort_shifts", "run_losses", "history_status", "peer_levels"),
     *("reference_matches", "slow_series", "slow_spells", "behind_peers", "low_series"),
     *("wrong_rows", "outvoted", "troubled_rows", "device_readings", "open_findings", "findings"),
-    *("gaps", "replacements", "regressions", "nodes", "coverage", "device_status"),
+    *("decisions", "gaps", "replacements", "regressions", "nodes", "coverage", "device_status"),
 }
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {
@@ -129,13 +129,13 @@ def _unit_macro() -> Iterator[str]:
     """The lines of `unit_of`, which names the unit of a row's rate."""
     yield "CREATE MACRO unit_of(op, dtype) AS CASE"
     for op, kind in ops.operations().items():
-        is_op = f"op = {quoted(op)}"
+        is_op = f"op = {_quoted(op)}"
         usual = kind.unit_for(None)
         for dtype in DType:
             if (unit := kind.unit_for(dtype)) and unit != usual:
-                yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {quoted(unit.name)}"
+                yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {_quoted(unit.name)}"
         if usual:
-            yield f"    WHEN {is_op} THEN {quoted(usual.name)}"
+            yield f"    WHEN {is_op} THEN {_quoted(usual.name)}"
     yield "END;"
 
 
@@ -185,13 +185,13 @@ def values(rows: Sequence[NamedTuple]) -> str:
 
 def _constant(value: object) -> str:
     if isinstance(value, str):
-        return quoted(value)
+        return _quoted(value)
     return "NULL" if value is None else f"{value!r}::DOUBLE" if type(value) is float else str(value)
 
 
 def _literal(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(quoted, texts))}]"
+    return f"[{', '.join(map(_quoted, texts))}]"
 
 
-def quoted(text: str) -> str:
+def _quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from fleetbench.aggregator.database import Database, Rows
-from fleetbench.aggregator.sql_loader import quoted
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.schemas.errors import unknown
 from fleetbench.schemas.text import plural
@@ -39,11 +38,13 @@ def has_failure(findings: Rows) -> bool:
 def findings_report(database: Database, run_id: str | None = None) -> Judgement:
     """Of all devices, or of those in one run."""
     counts = _count(database, run_id)
-    in_run = _in_run(run_id, "device_id")
-    found = database.fetch(f"FROM findings WHERE {in_run} ORDER BY rowid")
+    found = database.fetch(
+        f"FROM findings WHERE {_in_run(run_id, 'device_id')} ORDER BY rowid", **_parameters(run_id)
+    )
     gaps = database.fetch(
         f"""SELECT DISTINCT ON (device_id) node, device_id, status, reason FROM gaps
-            WHERE {in_run} ORDER BY status, reason, node, device_id"""
+            WHERE {_in_run(run_id, "device_id")} ORDER BY status, reason, node, device_id""",
+        **_parameters(run_id),
     )
     is_well = bool(counts["devices"]) and not (has_failure(found) or gaps or found.damaged)
     said = (*database.scope_notes, *_notes(counts))
@@ -55,7 +56,8 @@ def regression_report(database: Database, run_id: str | None = None) -> Judgemen
     rows = database.fetch(
         f"""FROM regressions
             WHERE {_in_run(run_id, "device_id")} OR kind = 'fleet' AND {_in_run(run_id, "sku")}
-            ORDER BY rowid"""
+            ORDER BY rowid""",
+        **_parameters(run_id),
     )
     return replace(judged, rows=rows)
 
@@ -76,11 +78,13 @@ def notes(database: Database) -> tuple[str, ...]:
 
 
 def _in_run(run_id: str | None, column: str, of_result: str | None = None) -> str:
-    if run_id is None:
-        return "true"
-    return (
-        f"{column} IN (SELECT {of_result or column} FROM results WHERE run_id = {quoted(run_id)})"
-    )
+    in_run = f"SELECT {of_result or column} FROM results WHERE run_id = $run_id"
+    return "true" if run_id is None else f"{column} IN ({in_run})"
+
+
+def _parameters(run_id: str | None) -> dict[str, str]:
+    """Those that `_in_run` uses."""
+    return {} if run_id is None else {"run_id": run_id}
 
 
 def _count(database: Database, run_id: str | None) -> dict[str, int]:
@@ -100,7 +104,8 @@ def _count(database: Database, run_id: str | None) -> dict[str, int]:
                 count(*) FILTER (any_judged AND NOT has_past AND NOT has_peers) AS neither,
                 count(*) FILTER (NOT has_past AND has_peers) AS no_past,
                 count(*) FILTER (has_past AND NOT has_peers) AS no_peers
-            FROM each_device"""
+            FROM each_device""",
+        **_parameters(run_id),
     )
     return counts
 

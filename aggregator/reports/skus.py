@@ -18,16 +18,18 @@ COLUMNS = (
 # Tonight's `busy` does not hide the rate before it. Retired cards speak for a SKU that has no
 # others, such as one that was rented for a day.
 _MEDIANS = """
+    WITH current AS NOT MATERIALIZED (
+        SELECT *, hash(sku, case_id, impl) AS sku_case FROM last_rows
+        JOIN (SELECT device, state <> 'retired' AS is_in_service FROM device_status) USING (device)
+        WHERE is_current
+    )
     SELECT sku, case_id, impl, any_value(unit_of(op, dtype)) AS unit, max(case_name) AS case_name,
         count(*) AS devices, median(rate) AS rate, median(power_w) AS power_w,
         median(rate / nullif(power_w, 0)) AS rate_per_w, median(pct_of_peak) AS pct_of_peak
-    FROM (
-        FROM last_rows
-        JOIN (SELECT device, state <> 'retired' AS is_in_service FROM device_status) USING (device)
-        WHERE is_current
-        QUALIFY is_in_service OR NOT bool_or(is_in_service) OVER (PARTITION BY sku, case_id, impl)
-    )
+    FROM current
     WHERE rate > 0 AND sku IS NOT NULL AND coalesce(run_id = $run_id, true)
+        AND (is_in_service
+            OR sku_case NOT IN (SELECT DISTINCT sku_case FROM current WHERE is_in_service))
     GROUP BY sku, case_id, impl"""
 _ONE_OF_EACH_CASE = """
     SELECT DISTINCT ON (case_id) * EXCLUDE (rate_trace) FROM results

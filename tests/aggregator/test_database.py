@@ -153,3 +153,12 @@ def test_no_query_can_overwrite_a_large_file_that_duckdb_reads_in_place(tmp_path
         select(tmp_path, f"FROM json_execute_serialized_sql(json_serialize_sql('{copy}'))")
     assert files(tmp_path) == before
     assert column(tmp_path, "SELECT count(*) FROM results, range(3), unnest([1, 2])") == [6]
+
+
+def test_times_come_back_in_utc_to_the_microsecond(tmp_path):
+    times = "['2026-12-30 01:02:03.456789+01', '1969-12-31 23:59:59.5Z', NULL]::TIMESTAMPTZ[]"
+    assert [row["time"] for row in select(tmp_path, f"SELECT unnest({times}) AS time")] == [
+        datetime(2026, 12, 30, 0, 2, 3, 456789, UTC),
+        datetime(1969, 12, 31, 23, 59, 59, 500000, UTC),
+        None,
+    ]

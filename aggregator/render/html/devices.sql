@@ -1,5 +1,9 @@
 -- One row for each expected device, the flagged first: where it is, what it is, and its sensors.
 WITH expected AS (
+    SELECT
+        *,
+        -- Making an id sortable is slow, and it only orders the devices that share a slot.
+        if(count(*) OVER (PARTITION BY node, pci_bus_id) > 1, naturally(device_id), NULL) AS sort_id
     FROM device_status WHERE state <> 'retired'
 ),
 runs AS (
@@ -17,7 +21,9 @@ named AS (
         any_value(list_filter(
             map_entries(labels), lambda label: regexp_matches(label.key, '(?i)(^|[./])rack$')
         )[1].value) AS rack
-    FROM last_run_rows
+    FROM results
+    WHERE run_id IN (SELECT run_id FROM expected)
+        AND hash(device_id, run_id) IN (SELECT hash(device_id, run_id) FROM expected)
     GROUP BY device_id
 ),
 answers AS (
@@ -28,8 +34,7 @@ answers AS (
     FROM last_rows WHERE NOT is_missing(status) GROUP BY device
 )
 SELECT
-    row_number() OVER (ORDER BY flagged.place, naturally(node), pci_bus_id, naturally(expected.device_id))
-        AS place,
+    row_number() OVER (ORDER BY flagged.place, naturally(node), pci_bus_id, sort_id) AS place,
     expected.device_id AS id, node, rack, pci_bus_id AS pci, expected.sku, serial, driver, vbios,
     nullif(concat_ws(' ', 'PCIe ' || pcie_gen, 'x' || pcie_width), '') AS link,
     round(readings.power_limit_w) AS power_limit_w, round(temperature_c) AS temperature_c, ecc_errors,

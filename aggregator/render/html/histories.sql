@@ -5,6 +5,9 @@ WITH wanted AS (
         hash(unnest($devices::TEXT[]), unnest($cases::TEXT[]), unnest($impls::TEXT[])) AS track,
         unnest($onsets::BIGINT[]) AS onset
 ),
+their_rows AS (
+    FROM results WHERE device_id IN (SELECT unnest($devices::TEXT[]))
+),
 found AS (
     SELECT
         device_id, floor(epoch(measured_at))::BIGINT AS time, onset, status, rate, clock_mhz,
@@ -12,8 +15,8 @@ found AS (
         count(*) OVER (PARTITION BY device_id) AS results,
         row_number() OVER (PARTITION BY device_id ORDER BY sort_key DESC) - 1 AS age,
         row_number() OVER (PARTITION BY device_id, is_failed(status) ORDER BY sort_key DESC) AS turn
-    FROM counted JOIN wanted USING (track)
-    WHERE (status = 'ok' OR is_failed(status)) AND device_id IN (SELECT unnest($devices::TEXT[]))
+    FROM keyed('their_rows') JOIN wanted USING (track)
+    WHERE status = 'ok' OR is_failed(status)
 )
 SELECT
     device_id AS id, results, any_value(unit) AS unit,

@@ -1,5 +1,5 @@
--- One row for each of `slow_series`: when that began, and the clues to why. It takes two passes over
--- the history.
+-- One row for each of `slow_series`: when that began, and the clues to why. It takes two passes
+-- over the history.
 CREATE VIEW slow_spells AS
 WITH slow AS MATERIALIZED (
     SELECT
@@ -32,7 +32,8 @@ candidates AS (
     )
 ),
 ends AS MATERIALIZED (
-    SELECT stats_key, place, conditions_of(found) AS conditions FROM keyed('candidates') AS found
+    SELECT DISTINCT ON (stats_key, place) stats_key, place, conditions_of(found) AS conditions
+    FROM keyed('candidates') AS found
 ),
 -- The cases in which our own kernel is as fast as before, on the devices that are slow.
 own_kernels AS (
@@ -41,6 +42,7 @@ own_kernels AS (
     WHERE impl = 'fleetbench' AND earlier > 0 AND NOT is_in_spell
         AND device IN (SELECT device FROM slow_series)
 ),
+-- `clues_to` repeats its arguments many times, so they must be plain columns to be planned quickly.
 compared AS (
     SELECT
         slow.stats_key, coalesce(first_slow.measured_at, present.measured_at) AS since,

@@ -10,7 +10,8 @@ SELECT
     series_key(device, comparison_key) AS series,
     -- A track is a device's results for one case and implementation, whatever the kernel.
     hash(device_id, case_id, impl) AS track,
-    -- A variant is one series and status among the few of a track, so half a hash is enough.
+    -- A variant is one series and status among the few of a track, so half a hash is enough. The
+    -- track can be had back from it and `stats_key`, which keeps `all_readings` narrow.
     (hash(sku, kernel_id, source, method_version, status) >> 32)::UINTEGER AS variant,
     xor(track, variant) AS stats_key
 FROM query_table(some_results)

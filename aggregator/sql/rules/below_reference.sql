@@ -3,7 +3,8 @@
 CREATE VIEW below_reference AS
 WITH held AS (
     SELECT
-        status.*, symptoms_of(present) AS present, device_id, case_id, impl, run_id, measured_at, first_at,
+        status.*, symptoms_of(present) AS present,
+        device_id, case_id, impl, run_id, measured_at, first_at,
         is_large AND (is_aligned OR impl = 'fleetbench')
             AND status.pct_of_peak < least_pct_of_peak() AS is_far_under_peak,
         if(is_far_under_peak, 100 * status.rate / status.pct_of_peak, reference_rate) AS expected,

@@ -15,18 +15,24 @@ usual AS (
     WHERE fair_rate >= cut AND peer_group IN (SELECT peer_group FROM behind_peers)
     GROUP BY peer_group
 ),
-explained AS (
+compared AS (
     SELECT
         slow.*, compared_cases, device_id, run_id, measured_at, coalesce(since, first_at) AS since,
-        clues_to(
-            present, 1 - slow.rate / peer_rate, conditions_of(present), conditions, 'peers',
-            impl <> 'fleetbench' AND list_contains(sound_cases, case_id)
-        ) AS found_clues
+        symptoms_of(present) AS symptoms, conditions_of(present) AS own_conditions, conditions,
+        impl <> 'fleetbench' AND list_contains(sound_cases, case_id) AS is_library_alone
     FROM behind_peers AS slow
     JOIN others USING (device_run)
     JOIN usual USING (peer_group)
     JOIN last_rows AS present USING (stats_key)
     LEFT JOIN slow_spells USING (stats_key)
+),
+explained AS (
+    SELECT
+        *,
+        clues_to(
+            symptoms, 1 - rate / peer_rate, own_conditions, conditions, 'peers', is_library_alone
+        ) AS found_clues
+    FROM compared
 )
 SELECT
     'peer' AS kind, device_id, comparison_key, run_id, measured_at, since,
