@@ -240,7 +240,8 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   __syncthreads();
   if (CLUSTER > 1) cluster_sync();
 
-  // With several consumers, the producer's warpgroup hands most of its registers to them.
+  // With several consumers, the producer's warpgroup hands most of its registers to them. A
+  // thread of each warpgroup may have 512 in all.
   constexpr int KEPT = SPLIT_K || CONSUMERS == 3 ? 56 : 40;
   constexpr int TAKEN = (512 - KEPT) / CONSUMERS / 8 * 8;
   if (threadIdx.x < 128) {

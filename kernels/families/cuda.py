@@ -6,11 +6,7 @@ from typing import ClassVar, Self
 
 from fleetbench.kernels.families.base import TILES, Defines, GemmConfig, VectorGemmConfig
 from fleetbench.kernels.families.estimate import MMA_COSTS, Tiling
-from fleetbench.kernels.families.matrix import (
-    SMALL_TILES,
-    SPLITS_TO_TUNE,
-    MatrixGemmConfig,
-)
+from fleetbench.kernels.families.matrix import SMALL_TILES, SPLITS_TO_TUNE, MatrixGemmConfig
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.ops.gemm import Gemm
 
@@ -84,7 +80,8 @@ class Mma(MatrixGemmConfig, _CudaGemm):
 
     def tiling(self, case: Gemm) -> Tiling:
         tiling = self._tiling_by_warps(case, self.warps_m, self.warps_n)
-        return tiling._replace(k_bytes_ahead=(self.stages - 2) * self.k_bytes + self.k_bytes / 2)
+        # One stage is being read, and another is requested piece by piece.
+        return tiling._replace(k_bytes_ahead=(self.stages - 1.5) * self.k_bytes)
 
 
 @dataclass(frozen=True)

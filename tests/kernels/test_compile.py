@@ -181,3 +181,16 @@ def test_borrowed_source_on_hopper_uses_the_instruction_of_its_own_architecture(
 def test_a_compiler_error_is_one_line_that_names_the_kernel():
     with pytest.raises(RunError, match=r"^adam does not compile for sm_80: .*error.*\Z"):
         nvrtc.build(Program("adam", "sm_80"))  # its constants are missing
+
+
+@pytest.mark.slow
+def test_few_of_fp32s_products_read_two_operands_from_one_bank():
+    """Edits far from the loop can change this. On an H100, 304 such cost 7% against 213."""
+    kernel = next(k for k in shipped("sm_90") if k.case.id.startswith("gemm-fp32-vector"))
+    conflicts, kept = 0, {}
+    for sources in re.findall(r"FFMA R\d+, ([^;]*);", disassembly(kernel.program)):
+        operands = list(enumerate(re.findall(r"R(\d+)(\.reuse)?", sources)))
+        banks = [int(number) % 2 for place, (number, _) in operands if kept.get(place) != number]
+        conflicts += len(banks) > len(set(banks))
+        kept = {place: number for place, (number, reuse) in operands if reuse}
+    assert 0 < conflicts < 240
