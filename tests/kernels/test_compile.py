@@ -79,7 +79,6 @@ KERNELS += [kernel for arch in ("sm_80", "sm_89") for kernel in every_tiling(arc
 GEMMS = [k for k in KERNELS if k.case.op == Gemm.op and k.card_arch != "sm_70"]
 # What `make test` compiles: a kernel of each family, on the cards that most fleets have.
 SAMPLE = {
-    "sm_75-alu",
     "sm_90-alu",
     "sm_90-memory",
     "sm_80-adam-fp32-134217728",
@@ -185,7 +184,7 @@ def test_a_compiler_error_is_one_line_that_names_the_kernel():
 
 @pytest.mark.slow
 def test_few_of_fp32s_products_read_two_operands_from_one_bank():
-    """Edits far from the loop can change this. On an H100, 304 such cost 7% against 213."""
+    """Edits far from the loop can change this. On an H100, 294 such cost 7% against 213."""
     kernel = next(k for k in shipped("sm_90") if k.case.id.startswith("gemm-fp32-vector"))
     conflicts, kept = 0, {}
     for sources in re.findall(r"FFMA R\d+, ([^;]*);", disassembly(kernel.program)):

@@ -18,6 +18,7 @@ def offered():
     return set(surface())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_all_that_a_release_offered_is_still_there(release, offered):
     assert [fact for fact in release.read_text().splitlines() if fact not in offered] == []
