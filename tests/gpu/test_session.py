@@ -73,7 +73,7 @@ def test_the_card_names_itself_and_reports_its_sensors(verified):
 
 
 def test_large_case_that_does_not_fit_is_an_error_and_the_next_still_runs(session, verified):
-    """compute-sanitizer reports the refused allocation, so deselect `large` under it."""
+    """compute-sanitizer reports the refused allocation, unless given `--report-api-errors no`."""
     outcome = run_case(session, CARD, gemm("fp32", "500000x500000x8", "vector"), {})
     assert outcome.status is Status.ERROR
     assert "of device memory" in outcome.reason
