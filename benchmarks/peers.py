@@ -77,8 +77,8 @@ class Bench:
 
     def shortlist(self, peers: list[Contender]) -> list[Contender]:
         """The three fastest in short turns through the copies, fastest first."""
-        turns = [lambda peer=peer: [launch() for launch in peer.launches] for peer in peers]
-        return [peers[index] for index in fastest_first(self.session, turns)[:3]]
+        order = fastest_first(self.session, [peer.launches for peer in peers])
+        return [peers[index] for index in order[:3]]
 
     def library(self) -> list[Contender]:
         """Each algorithm of cuBLASLt's heuristic."""

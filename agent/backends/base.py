@@ -67,6 +67,13 @@ class Implementation(ABC):
     """Whether equal rows and columns give equal bits wherever they lie in the output."""
     checks_itself: bool = False
     """Whether each launch compares its sums with the first one's, on the device."""
+    has_algorithms: bool = False
+    """Whether it must try several on the timed data, with `choose_algorithm`, before `bind`."""
+
+    def choose_algorithm(  # noqa: B027 (optional)
+        self, copies: Sequence[Mapping[str, int]], scalars: Scalars
+    ) -> None:
+        """Keeps the one that is fastest on these copies of the operands."""
 
     @abstractmethod
     def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,10 +16,12 @@ from fleetbench.schemas.operands import Operand, Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 
 CANDIDATES = 8
-_TRIAL_S, _TRIAL_ROUNDS = 0.004, 3
+_TRIAL_S, _TRIAL_ROUNDS = 0.004, 4
 
 
 class LibraryGemm(Implementation):
+    has_algorithms = True
+
     def __init__(self, session: GpuSession, case: Gemm, workspace_bytes: int) -> None:
         self._session, self._case = session, case
         self._held = contextlib.ExitStack()
@@ -29,7 +32,7 @@ class LibraryGemm(Implementation):
             self._workspace = session.allocate(workspace_bytes)
             self._held.callback(session.free, self._workspace)
             self._held = self._held.pop_all()
-        self._chosen: Any = None
+        self._chosen = self.candidates[0]
 
     @abstractmethod
     def _describe_product(self) -> Any:
@@ -56,33 +59,35 @@ class LibraryGemm(Implementation):
     def close(self) -> None:
         self._held.close()
 
+    def choose_algorithm(self, copies: Sequence[Mapping[str, int]], scalars: Scalars) -> None:
+        launches = [[self.bind_to(one, at, scalars) for at in copies] for one in self.candidates]
+        self._chosen = self.candidates[fastest_first(self._session, launches)[0]]
+        algorithm = hashlib.sha256(bytes(self._chosen.algo)).hexdigest()[:12]
+        self.code = dataclasses.replace(self.code, algorithm=algorithm)
+
     def bind(self, addresses: Mapping[str, int], scalars: Scalars) -> Enqueue:
-        """The first call chooses the algorithm, by trying each on these operands."""
-        if self._chosen is None:
-            self._chosen = self.ranked(addresses, scalars)[0]
-            algorithm = hashlib.sha256(bytes(self._chosen.algo)).hexdigest()[:12]
-            self.code = dataclasses.replace(self.code, algorithm=algorithm)
         return self.bind_to(self._chosen, addresses, scalars)
 
-    def ranked(self, addresses: Mapping[str, int], scalars: Scalars) -> list[Any]:
-        """The heuristic's algorithms, fastest first."""
-        launches = [self.bind_to(one, addresses, scalars) for one in self.candidates]
-        return [self.candidates[index] for index in fastest_first(self._session, launches)]
 
+def fastest_first(session: GpuSession, candidates: Sequence[Sequence[Enqueue]]) -> list[int]:
+    """Ranks by the best of a few bursts from graphs. A candidate has a launch for each copy."""
 
-def fastest_first(session: GpuSession, launches: list[Enqueue]) -> list[int]:
-    """Candidates run from graphs in short alternating rounds, so all see the same clock speed."""
-
-    def seconds(work: Enqueue, lead: Enqueue) -> float:
+    def burst_s(work: Enqueue, lead: Enqueue) -> float:
         lead()  # keeps the queue from being empty at the start
         start = session.mark()
         work()
-        return session.seconds_between(start, session.mark())
+        seconds = session.seconds_between(start, session.mark())
+        time.sleep(seconds)  # or the power limit would set in, and slow whichever came later
+        return seconds
 
-    for launch in launches:
-        launch()  # loads its code, which cannot be done while a graph is recorded
-    count = max(1, round(_TRIAL_S / seconds(launches[0], launches[0])))
+    for launches in candidates:
+        launches[0]()  # loads its code, which cannot be done while a graph is recorded
+    first = candidates[0][0]
+    count = max(1, round(_TRIAL_S / burst_s(first, first)))
     with contextlib.ExitStack() as cleanup:
-        trials = [(session.record([one] * count, cleanup), one) for one in launches]
-        rounds = [[seconds(*trial) for trial in trials] for _ in range(_TRIAL_ROUNDS)]
-    return [int(index) for index in np.median(rounds, axis=0).argsort()]
+        trials = [
+            (session.record([each[i % len(each)] for i in range(count)], cleanup), each[-1])
+            for each in candidates
+        ]
+        rounds = [[burst_s(*trial) for trial in trials] for _ in range(_TRIAL_ROUNDS)]
+    return [int(index) for index in np.min(rounds, axis=0).argsort()]

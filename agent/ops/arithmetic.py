@@ -57,9 +57,7 @@ class ArithmeticProcedure(KernelProcedure[CaseType]):
     @staticmethod
     def verify_exactly(workspace: Workspace, problem: Problem, code: Implementation) -> None:
         workspace.load(problem)
-        launch = code.bind(workspace.addresses(0), problem.scalars)
-        workspace.poison()  # binding may have run the library's algorithms, to choose one
-        launch()
+        code.bind(workspace.addresses(0), problem.scalars)()
         with _stage("exact pass"):
             workspace.check(problem, [0], code.is_uniform)
 
@@ -68,10 +66,14 @@ class ArithmeticProcedure(KernelProcedure[CaseType]):
         copies = copies_for(self.session, self.device, case)
         self._workspace = self.cleanup.enter_context(Workspace(self.session, case, copies))
         exact_problem, self._problem = self.inputs()
+        addresses = [self._workspace.addresses(copy) for copy in range(copies)]
+        if code.has_algorithms:
+            # The exact pass's data draws little power, and so ranks algorithms in another order.
+            self._workspace.load(self._problem)
+            code.choose_algorithm(addresses, self._problem.scalars)
         self.verify_exactly(self._workspace, exact_problem, code)
         self._workspace.load(self._problem)
-        scalars = self._problem.scalars
-        launches = [code.bind(self._workspace.addresses(copy), scalars) for copy in range(copies)]
+        launches = [code.bind(at, self._problem.scalars) for at in addresses]
         code.restart()
         self.session.fill(self._workspace.scratch, 8, 0)  # the audits' count
         return self._audited(launches) if self._audits_each_launch else launches

@@ -34,6 +34,8 @@ class Rocm:
         self.free_bytes, self.algorithms = 2**30, 2
         self.lacking = []
         """The types for which hipBLASLt has no algorithm."""
+        self.on_product = lambda algorithm, a: None
+        """Called as each of hipBLASLt's products runs."""
         self.selected, self.launches, self.objects, self.errors = None, [], {}, []
 
     def show(self, bus, name="AMD Radeon RX 9070 XT", arch="gfx1201"):
@@ -179,7 +181,8 @@ class Rocm:
     def hipblasLtMatmul(
         self, _, desc, alpha, a, a_is, b, b_is, beta, c, c_is, d, d_is, algo, room, size, stream
     ):
-        assert c_int.from_address(algo).value in range(70, 70 + self.algorithms)
+        algorithm = c_int.from_address(algo).value - 70
+        assert algorithm in range(self.algorithms)
         assert self.objects[-room].size >= size
         desc = self.objects[desc]
         alpha, beta = (np.frombuffer(string_at(at, 4), desc.scale)[0] for at in (alpha, beta))
@@ -189,6 +192,7 @@ class Rocm:
         )
 
         def multiply():
+            self.on_product(algorithm, left)
             sums = float(alpha) * (left.astype(float) @ right.astype(float))
             if beta:
                 sums += float(beta) * self._matrix(c, c_is).astype(float)

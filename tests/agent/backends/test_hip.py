@@ -7,6 +7,7 @@ import os
 import struct
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -357,6 +358,23 @@ def test_hipblaslt_is_given_the_case_as_blas_describes_it(rocm, session, case):
     assert (outcome.code.library_version, bool(outcome.code.algorithm)) == ("hipblaslt 1.2.3", True)
     left = [one for one in rocm.objects.values() if isinstance(one, np.ndarray) or one.attributes]
     assert not left
+
+
+@pytest.mark.parametrize("best", [0, 1])
+def test_the_algorithm_that_is_fastest_on_the_timed_data_is_verified_and_timed(rocm, session, best):
+    """Power makes a real card rank them otherwise on the exact pass's small integers."""
+    products = []
+
+    def on_product(algorithm, a):
+        is_exact = bool(np.isin(a.astype(float), (-1, 0, 1)).all())
+        products.append((algorithm, is_exact))
+        if (algorithm == best) == is_exact:
+            time.sleep(0.02)
+
+    rocm.on_product = on_product
+    assert run_case(session, discover()[1], vendor("bf16"), {}).status is Status.OK
+    assert [algorithm for algorithm, is_exact in products if is_exact] == [best]
+    assert products[-1] == (best, False)
 
 
 @pytest.mark.parametrize(
