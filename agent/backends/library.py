@@ -70,7 +70,7 @@ class LibraryGemm(Implementation):
 
 
 def fastest_first(session: GpuSession, candidates: Sequence[Sequence[Enqueue]]) -> list[int]:
-    """Ranks by the best of a few bursts from graphs. A candidate has a launch for each copy."""
+    """Ranks by the median of some bursts from graphs. A candidate has a launch for each copy."""
 
     def burst_s(work: Enqueue, lead: Enqueue) -> float:
         lead()  # keeps the queue from being empty at the start
@@ -90,4 +90,4 @@ def fastest_first(session: GpuSession, candidates: Sequence[Sequence[Enqueue]]) 
             for each in candidates
         ]
         rounds = [[burst_s(*trial) for trial in trials] for _ in range(_TRIAL_ROUNDS)]
-    return [int(index) for index in np.min(rounds, axis=0).argsort()]
+    return [int(index) for index in np.median(rounds, axis=0).argsort()]
