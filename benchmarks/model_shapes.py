@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="+", choices=["listed", "ragged", "drawn", "triton", "graph"]
     )
-    parser.add_argument("--seed", type=int, default=4, help="of the drawn shapes")
+    parser.add_argument("--seed", type=int, default=5, help="of the drawn shapes")
     given = parser.parse_args()
     device = peers.first_gpu()
     print(f"{device.name}, driver {device.driver_version}; {torch_peers.versions()}")

@@ -42,3 +42,14 @@ def every_tiling(card_arch, kernel_arch=None, seed=0):
         if isinstance(config, Wgmma) and not config.has_registers_for(case):
             case = dataclasses.replace(case, shape=case.shape._replace(m=m // 8 * 8), beta=0)
         yield dataclasses.replace(choose(case, card_arch), config=config)
+
+
+def every_split_in_cluster(card_arch, seed=0):
+    """Each of wgmma's split tilings again, in a cluster of a drawn size."""
+    rng = random.Random(seed)
+    for kernel in every_tiling(card_arch):
+        if isinstance(kernel.config, Wgmma) and kernel.config.splits > 1:
+            most = 8 // (kernel.config.cluster_m * kernel.config.cluster_n)
+            splits = rng.choice([count for count in (2, 3, 4, 5, 6, 8) if count <= most])
+            config = dataclasses.replace(kernel.config, splits=splits, split_in_cluster=1)
+            yield dataclasses.replace(kernel, config=config)

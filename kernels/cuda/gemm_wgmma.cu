@@ -4,8 +4,9 @@
 // them. In each block, one producer thread has TMA fill a ring of STAGES slices of A and B, each
 // 128 bytes of K deep, and up to three consumer warpgroups multiply them with wgmma. The blocks of
 // a cluster take neighbouring tiles: each fetches a part of the operand that they share, and
-// multicasts it. An SM stores slowly, so the last HELD_BOXES of a tile's output wait in registers,
-// and leave while the next tile is multiplied.
+// multicasts it. With CLUSTER_K, the cluster has that many blocks for each tile, one for each part.
+// An SM stores slowly, so the last HELD_BOXES of a tile's output wait in registers, and leave while
+// the next tile is multiplied.
 //
 // wgmma's M is 64, while its N may be any multiple of 16. With SWAPPED, the host passes B as A and
 // A as B, so that it is the output's rows that a tile fits closely.
@@ -13,7 +14,7 @@
 // TMA pads operands with zeros, so any shape takes the same main loop. But a row of padding takes
 // it four times as long as one that it loads. So a tile at the edge moves back over its neighbour,
 // and both store the same bits; and where an operand is narrower than a tile, so is its box.
-#include "split_k.cuh"
+#include "cluster_split.cuh"
 #include "wgmma_writer.cuh"
 
 constexpr int ROW_BYTES = 128;
@@ -22,12 +23,13 @@ constexpr int PANEL_BYTES = 64 * ROW_BYTES;  // the part of a slice for 64 rows 
 constexpr int A_BYTES = TILE_M * ROW_BYTES;
 constexpr int B_BYTES = B_K_MAJOR ? TILE_N * ROW_BYTES : ceil_div(TILE_N, 64) * PANEL_BYTES;
 constexpr int STAGE_BYTES = A_BYTES + B_BYTES;
-constexpr int CLUSTER = CLUSTER_M * CLUSTER_N;
 constexpr int SLICES_A_BOX = 2;  // multiplied between the stores of held boxes
 constexpr int STAGING_BYTES = 4 * CONSUMERS * WARP_STAGING_BYTES;
+static_assert(CLUSTER_K == 1 || sizeof(Scalar) * TILE_M * TILE_N <= STAGES * STAGE_BYTES,
+              "the partial sums do not fit in the ring");
 
 // A place in the ring. `full` completes when a slice has landed, and `empty` when every warp of the
-// cluster has read it.
+// blocks that share it has read it.
 struct Ring {
   u32 base, stage = 0, parity = 0;
 
@@ -92,13 +94,14 @@ __device__ inline void for_each_task(const Gemm &g, const Split &split, u32 laun
   const Tile size = oriented({g.batch, g.m, g.n});
   // A box must start on 16 bytes within a row in memory.
   constexpr int STEP_M = A_K_MAJOR && !SWAPPED ? 1 : 8, STEP_N = B_K_MAJOR && SWAPPED ? 1 : 8;
-  for (u32 index = first; index < tiles * split.parts(); index += clusters) {
+  for (u32 index = first; index < tiles * split.parts() / CLUSTER_K; index += clusters) {
     // Neighbouring blocks take the same part of K, and so load some of the same rows.
-    const u32 part = SPLIT_K ? index / tiles : 0, number = index - part * tiles;
+    const u32 first_part = SPLIT_K && CLUSTER_K == 1 ? index / tiles : 0;
+    const u32 part = first_part + part_in_cluster(), number = index - first_part * tiles;
     Tile tile = oriented(tile_at<ROWS, COLUMNS>(number, g));
     tile.m = moved_inside<TILE_M, STEP_M>(tile.m + cluster_rank() % CLUSTER_M * TILE_M, size.m);
     tile.n = moved_inside<TILE_N, STEP_N>(tile.n + cluster_rank() % CLUSTER_N * TILE_N, size.n);
-    const Task task{tile, number * CLUSTER + cluster_rank(), part,
+    const Task task{tile, number * CLUSTER_TILES + tile_in_cluster(), part,
                     split.first_slice(part, slices) * TILE_K,
                     split.first_slice(part + 1, slices) * TILE_K};
     if (index == first) await_previous_launch();  // nothing before this touches global memory
@@ -111,15 +114,16 @@ template <int EXTENT, bool K_MAJOR, int BLOCKS>
 __device__ inline void load_slice(u32 target, const TensorMap &map, int first, int k, int batch,
                                   Barrier landed) {
   const int share = cluster_rank() % BLOCKS;
+  const u16 ranks = ((1 << BLOCKS) - 1) << first_rank();
   if constexpr (K_MAJOR) {
     const int skip = share * (EXTENT / BLOCKS);
-    load_box<BLOCKS>(target + skip * ROW_BYTES, map, k, first + skip, batch, landed);
+    load_box<BLOCKS>(target + skip * ROW_BYTES, map, k, first + skip, batch, landed, ranks);
   } else {
     const int skip = share * (TILE_K / BLOCKS);
 #pragma unroll
     for (int panel = 0; panel < ceil_div(EXTENT, 64); ++panel) {
       load_box<BLOCKS>(target + panel * PANEL_BYTES + skip * ROW_BYTES, map, first + 64 * panel,
-                       k + skip, batch, landed);
+                       k + skip, batch, landed, ranks);
     }
   }
 }
@@ -160,12 +164,16 @@ __device__ inline void multiply_slice(Sums &sums, const Ring &ring, int consumer
 }
 
 __device__ inline void consume(const Gemm &g, const Split &split, u32 launch, const TensorMap &d,
-                               Ring ring, char *staging) {
+                               Ring ring, char *shared) {
   // Broadcast, so that the compiler keeps the descriptors in uniform registers.
   const int warp = from_first_lane(threadIdx.x / 32 - 4), lane = threadIdx.x % 32;
   const int consumer = warp / 4;
   const u32 thread = threadIdx.x - 128, threads = 128 * CONSUMERS;
-  Writer writer{g, d, staging + warp * WARP_STAGING_BYTES, consumer * PANELS * 64 + warp % 4 * 16};
+  char *staging = shared + STAGES * STAGE_BYTES + warp * WARP_STAGING_BYTES;
+  Writer writer{g, d, staging, consumer * PANELS * 64 + warp % 4 * 16};
+  const auto release = [&](Barrier empty) {
+    if (lane < CLUSTER_TILES) empty.arrive_in(first_rank() + lane);
+  };
   // Edges, C and partial sums take the registers that holding would need.
   constexpr int MOST_HELD = RAGGED || USE_C || SPLIT_K ? 0 : HELD_BOXES * (16 * 128 / Box::BYTES);
   constexpr int HELD = MOST_HELD < Writer::BOXES ? MOST_HELD : Writer::BOXES;
@@ -184,7 +192,7 @@ __device__ inline void consume(const Gemm &g, const Split &split, u32 launch, co
       ring.advance();
       multiply_slice(sums, ring, consumer, false);
       wgmma_wait<1>();
-      if (lane < CLUSTER) previous.arrive_in(lane);
+      release(previous);
       k += TILE_K;
     };
     multiply_slice(sums, ring, consumer, true);
@@ -197,7 +205,7 @@ __device__ inline void consume(const Gemm &g, const Split &split, u32 launch, co
 #pragma unroll 1
     while (k < task.end_k) multiply_next();
     wgmma_wait<0>();
-    if (lane < CLUSTER) ring.empty().arrive_in(lane);
+    release(ring.empty());
     ring.advance();
 
 #pragma unroll
@@ -207,7 +215,10 @@ __device__ inline void consume(const Gemm &g, const Split &split, u32 launch, co
 #pragma unroll
     for (int i = 0; i < EARLY; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
     own.check(sums);
-    if (!split.add_up<Scalar>(sums, task.tile_number, task.part, thread, threads)) return;
+    const bool stores =
+        CLUSTER_K > 1 ? add_up_in_cluster<Scalar>(sums, shared, thread, threads)
+                      : split.add_up<Scalar>(sums, task.tile_number, task.part, thread, threads);
+    if (!stores) return;
 #pragma unroll
     for (int i = EARLY; i < PROMPT; ++i) writer.store(writer.finished(sums, tile, i), tile, i);
 #pragma unroll
@@ -221,7 +232,7 @@ __device__ inline void consume(const Gemm &g, const Split &split, u32 launch, co
 }
 
 extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
-#if CLUSTER_M * CLUSTER_N > 1
+#if CLUSTER_M * CLUSTER_N * CLUSTER_K > 1
     __cluster_dims__(CLUSTER, 1, 1)
 #endif
         gemm_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
@@ -232,13 +243,13 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   if (threadIdx.x < STAGES) {
     const Ring own{ring.base, threadIdx.x};
     own.full().init(1);
-    own.empty().init(4 * CONSUMERS * CLUSTER);
+    own.empty().init(4 * CONSUMERS * CLUSTER_TILES);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   if (threadIdx.x == 32) prefetch(a), prefetch(b), prefetch(d);
   LoadedRows(g).clear_the_rest(shared);
   __syncthreads();
-  if (CLUSTER > 1) cluster_sync();
+  if (CLUSTER_TILES > 1) cluster_sync();
 
   // With several consumers, the producer's warpgroup hands most of its registers to them. A
   // thread of each warpgroup may have 512 in all.
@@ -247,10 +258,11 @@ extern "C" __global__ void __launch_bounds__(128 * (1 + CONSUMERS), 1)
   if (threadIdx.x < 128) {
     if (CONSUMERS > 1) give_up_registers<KEPT>();
     if (threadIdx.x == 0) produce(g, split, launch, a, b, ring);
-    if (CLUSTER > 1) cluster_sync();  // a block must outlive its neighbours' arrivals
+    if (CLUSTER_K > 1) cluster_sync_memory();
+    if (CLUSTER > 1) cluster_sync();  // a block must outlive its neighbours' arrivals and reads
   } else {
     if constexpr (CONSUMERS > 1) take_registers<TAKEN>();
-    consume(g, split, launch, d, ring, shared + STAGES * STAGE_BYTES);
+    consume(g, split, launch, d, ring, shared);
     if (CLUSTER > 1) cluster_sync();
   }
 }

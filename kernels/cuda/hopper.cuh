@@ -21,6 +21,24 @@ __device__ inline void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// After it, each thread of the cluster sees what the others wrote before it.
+__device__ inline void cluster_sync_memory() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+// The counterpart of a place in shared memory, in the given block of the cluster.
+template <typename T>
+__device__ inline const T *in_block(u32 rank, const T *own) {
+  const T *remote;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(remote) : "l"(own), "r"(rank));
+  return remote;
+}
+
+// A barrier for so many of a block's threads.
+__device__ inline void sync_threads(u32 count) {
+  asm volatile("bar.sync 1, %0;" ::"r"(count) : "memory");
+}
+
 // Waits until the launch before this one has ended, and then lets the next one set itself up.
 __device__ inline void await_previous_launch() {
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
@@ -102,11 +120,11 @@ __device__ inline void store_matrices(u32 row, const void *pairs) {
   }
 }
 
-// Copies the box at (x, y, z) to shared memory, in every block of the cluster unless BLOCKS is 1.
-// What lies outside the tensor arrives as zeros.
+// Copies the box at (x, y, z) to shared memory, and unless BLOCKS is 1, to that of each block
+// whose rank has a bit in `ranks`. What lies outside the tensor arrives as zeros.
 template <int BLOCKS>
 __device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, int z,
-                                Barrier landed) {
+                                Barrier landed, u16 ranks) {
   if constexpr (BLOCKS == 1) {
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -117,7 +135,7 @@ __device__ inline void load_box(u32 target, const TensorMap &map, int x, int y, 
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
         ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
-        "l"(&map), "r"(x), "r"(y), "r"(z), "r"(landed.address), "h"(u16((1 << BLOCKS) - 1))
+        "l"(&map), "r"(x), "r"(y), "r"(z), "r"(landed.address), "h"(ranks)
         : "memory");
   }
 }

@@ -1,7 +1,8 @@
 """Roughly how many cycles a configuration takes on a shape. It serves only to rank them.
 
 The costs were fitted, by least squares, to short timings on an H100: 4,600 of wgmma's
-configurations and 600 of mma.sync's, mostly on drawn shapes.
+configurations and 600 of mma.sync's, mostly on drawn shapes. Those of a split within a cluster were
+fitted to 300 more, and then raised, so that it is chosen only where it gains clearly.
 """
 
 import math
@@ -61,6 +62,9 @@ class Work(NamedTuple):
     parts: int
     """Of K."""
     memory_bytes: int
+    is_split_in_cluster: bool = False
+    lost_units: int = 0
+    """To clusters that split K, as their size does not divide every group of SMs."""
 
 
 class Costs(NamedTuple):
@@ -82,6 +86,11 @@ class Costs(NamedTuple):
     cluster_start: float = 0
     start: float = 0
     """If it takes over half of the SMs. Otherwise, this is spent during the launch before."""
+    cluster_split: float = 0
+    remote_sum: float = 0
+    """One that is read from another block's shared memory."""
+    crowded_start: float = 0
+    """If large clusters take over half of the SMs that they can, so that the next must wait."""
 
 
 WGMMA_COSTS = Costs(
@@ -108,6 +117,9 @@ WGMMA_COSTS = Costs(
     narrowly_stored_sum=1 / 43,
     split=2500,
     partial_sum=0.0569,
+    cluster_split=1300,
+    remote_sum=0.6,
+    crowded_start=2000,
     cluster_start=197,
     start=1000,
     memory_byte=0.0719,
@@ -152,13 +164,23 @@ def burst_cycles(costs: Costs, tiling: Tiling, work: Work, units: int) -> float:
         latency / tiling.k_bytes_ahead / at_once,
     )
     ending = (costs.stored_sum + costs.narrowly_stored_sum * tiling.has_narrow_stores) * tiling.sums
-    if work.parts > 1:  # a warp writes its sums, awaits that, and may then read every part's
-        ending += costs.split + costs.partial_sum * tiling.sums * (4 + work.parts)
+    ending += _adding_parts(costs, tiling, work)
     between = (waves - 1) * (costs.task + ending) / at_once
     # Fewer blocks keep fewer loads in flight, and lie unevenly over the card.
     memory = costs.memory_byte * work.memory_bytes / units / float(busy_share**0.1)
     start = costs.start * (busy_share > 0.5) + costs.cluster_start * tiling.is_in_cluster
+    if work.lost_units and 2 * work.tasks > units - work.lost_units:
+        start += costs.crowded_start
     return start + costs.task + ending + _slowest(waves * summing + between, memory)
+
+
+def _adding_parts(costs: Costs, tiling: Tiling, work: Work) -> float:
+    if work.parts == 1:
+        return 0
+    if work.is_split_in_cluster:
+        return costs.cluster_split + costs.remote_sum * tiling.sums * (1 - 1 / work.parts)
+    # A warp writes its sums, awaits that, and may then read every part's.
+    return costs.split + costs.partial_sum * tiling.sums * (4 + work.parts)
 
 
 def _in_l2(costs: Costs, tiling: Tiling) -> float:

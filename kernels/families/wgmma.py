@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 from fleetbench.kernels.families.base import Addresses, Defines
-from fleetbench.kernels.families.estimate import WGMMA_COSTS, Requests, Tiling
+from fleetbench.kernels.families.estimate import WGMMA_COSTS, Requests, Tiling, Work
 from fleetbench.kernels.families.matrix import SPLITS_TO_TUNE, MatrixGemmConfig
 from fleetbench.kernels.families.tma import Input, tensor_map
 from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch
@@ -23,9 +23,16 @@ _EARLY_START_OPERATIONS = 1.4e10, 5.5e10
 _SHARED_BYTES, _MOST_STAGES = 227 * 1024, 16
 _WIDEST = {128: 256, 64: 256, 192: 192, 256: 128}  # the most tile_n for each tile_m
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (4, 1), (1, 4))
-# A cluster lies within one of up to eight groups of SMs. Their sizes are even, and differ from card
-# to card, so clusters of four can count on all but two SMs of each.
-_UNITS_LOST_TO_FOURS = 16
+_LARGEST_CLUSTER = 8  # that CUDA grants on every card
+
+
+def _lost_units(blocks: int) -> int:
+    """The most SMs that clusters of so many blocks may be unable to use.
+
+    A cluster lies within one of up to eight groups of SMs. Their sizes are even, and differ from
+    card to card.
+    """
+    return 8 * (blocks - math.gcd(blocks, 2))
 
 
 def _has_plain_output(case: Gemm) -> bool:
@@ -48,6 +55,7 @@ class Wgmma(MatrixGemmConfig):
         "held_boxes": (0, 2, 4, 5),
         "splits": SPLITS_TO_TUNE,
         "swapped": (0, 1),
+        "split_in_cluster": (0, 1),
     }
     costs = WGMMA_COSTS
     reads_source_arch = True
@@ -59,6 +67,8 @@ class Wgmma(MatrixGemmConfig):
     store_buffers: int
     held_boxes: int
     swapped: int = field(default=0, kw_only=True)
+    split_in_cluster: int = field(default=0, kw_only=True)
+    """Whether the parts of K go to blocks of one cluster, which add them up in shared memory."""
 
     @property
     def _summing_threads(self) -> int:
@@ -74,7 +84,14 @@ class Wgmma(MatrixGemmConfig):
 
     @property
     def _cluster(self) -> int:
+        """The tiles that a cluster takes at a time."""
         return self.cluster_m * self.cluster_n
+
+    def _cluster_k(self, case: Gemm) -> int:
+        return self._parts(case) if self.split_in_cluster else 1
+
+    def _cluster_blocks(self, case: Gemm) -> int:
+        return self._cluster * self._cluster_k(case)
 
     @property
     def _spare_registers(self) -> int:
@@ -89,6 +106,12 @@ class Wgmma(MatrixGemmConfig):
     def can_split(self) -> bool:
         return self._spare_registers >= (64 if self.tile_m == 192 else 96)
 
+    @property
+    def _can_split_in_cluster(self) -> bool:
+        """The partial sums take the ring's place."""
+        fits = 4 * self.tile_m * self.tile_n <= self.stages * (self.tile_m + self.tile_n) * 128
+        return self.can_split and fits and 1 < self.splits <= _LARGEST_CLUSTER // self._cluster
+
     def is_valid(self, dtype: DType) -> bool:
         return (
             self.tile_m in (64, 128, 192, 256)
@@ -98,6 +121,7 @@ class Wgmma(MatrixGemmConfig):
             and 16 * self.held_boxes <= self._spare_registers
             and 2 <= self.stages <= 32
             and self.swapped <= 1
+            and self.split_in_cluster <= self._can_split_in_cluster
         )
 
     def shared_bytes(self, dtype: DType) -> int:
@@ -142,7 +166,12 @@ class Wgmma(MatrixGemmConfig):
                 continue
             holds = slices >= 2 * self.held_boxes and config._tasks(case) > units
             stages = min(config.stages, max(2, slices))
-            yield replace(config, held_boxes=config.held_boxes * holds, stages=stages)
+            fitted = replace(config, held_boxes=config.held_boxes * holds, stages=stages)
+            yield fitted
+            if fitted._can_split_in_cluster:
+                in_cluster = replace(fitted, split_in_cluster=1)
+                if in_cluster._fills_clusters(case, units):
+                    yield in_cluster
 
     def has_registers_for(self, case: Gemm) -> bool:
         """With edges or C, the tall tiles and the largest split ones would spill."""
@@ -150,9 +179,14 @@ class Wgmma(MatrixGemmConfig):
         return not is_tight or _has_plain_output(case)
 
     def _fills_clusters(self, case: Gemm, units: int) -> bool:
-        """Whether each block of one has a tile of its own, and clusters of four all run at once."""
+        """Whether each block of one has a task of its own, and all run at once where they must.
+
+        A second wave is foreseen only for single blocks, and pairs that share an operand.
+        """
         a, b = self._inputs(case)
-        fits = self._cluster < 4 or self._tasks(case) <= units - _UNITS_LOST_TO_FOURS
+        blocks = self._cluster_blocks(case)
+        is_persistent = blocks <= 2 and not self.split_in_cluster
+        fits = is_persistent or self._tasks(case) <= units - _lost_units(blocks)
         return fits and a.tiles >= b.blocks and b.tiles >= a.blocks
 
     def _starts_early(self, case: Gemm) -> bool:
@@ -160,7 +194,7 @@ class Wgmma(MatrixGemmConfig):
 
     def tiling(self, case: Gemm) -> Tiling:
         a, b = self._inputs(case)
-        is_in_order = self._cluster == 1 and not self._starts_early(case)
+        is_in_order = self._cluster_blocks(case) == 1 and not self._starts_early(case)
         requests = map(operator.add, a.requests(b, is_in_order), b.requests(a, is_in_order))
         return Tiling(
             sums=self.tile_m * self.tile_n,
@@ -172,6 +206,15 @@ class Wgmma(MatrixGemmConfig):
             is_in_cluster=self._cluster > 1,
             has_narrow_stores=bool(self.swapped or self.tile_n * case.out_dtype.bits % 1024),
         )
+
+    def work(self, case: Gemm) -> Work:
+        if not self.split_in_cluster:
+            return super().work(case)
+        lost_units = _lost_units(self._cluster_blocks(case))
+        return super().work(case)._replace(is_split_in_cluster=True, lost_units=lost_units)
+
+    def partial_sums_bytes(self, case: Gemm) -> int:
+        return 0 if self.split_in_cluster else super().partial_sums_bytes(case)
 
     def _inputs(self, case: Gemm) -> tuple[Input, Input]:
         """The instruction's A and B."""
@@ -199,6 +242,8 @@ class Wgmma(MatrixGemmConfig):
     def defines(self, case: Gemm) -> Defines:
         defines, d = super().defines(case), case.operands["d"]
         defines["USE_ALPHA"] = int(case.alpha != 1)
+        del defines["SPLIT_IN_CLUSTER"]
+        defines["CLUSTER_K"] = self._cluster_k(case)
         defines["STAGES"], _ = self._ring(case)
         # An output that is most of the traffic would push the inputs out of L2.
         defines["EVICT_OUTPUT"] = int(d.nbytes > 0.75 * case.footprint)
@@ -209,11 +254,12 @@ class Wgmma(MatrixGemmConfig):
         return defines
 
     def launch(self, case: Gemm, at: Addresses, scalars: Scalars, units: int) -> Launch:
-        operands, cluster = case.operands, self._cluster
+        operands, cluster = case.operands, self._cluster_blocks(case)
         # No more clusters than it takes to finish in the fewest waves. Equal waves stay in step,
         # and so share more of their operands in L2.
         tasks = self._tasks(case) // cluster
-        clusters = ceil_div(tasks, ceil_div(tasks, max(1, units // cluster)))
+        waves = 1 if self.split_in_cluster else ceil_div(tasks, max(1, units // cluster))
+        clusters = ceil_div(tasks, waves)
         depth, columns = 1024 // case.dtype.bits, self._box_columns(case)
         maps = [tensor_map(i.operand, at[i.name], depth, i.box_rows) for i in self._inputs(case)]
         box = (16, columns) if self.swapped else (columns, 16)

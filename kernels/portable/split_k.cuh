@@ -5,6 +5,42 @@
 #pragma once
 #include "unit.cuh"
 
+// A thread's sums move four at a time. `place` says where in memory each four lies.
+template <typename Scalar, typename Sums>
+struct PartialSums {
+  struct alignas(4 * sizeof(Scalar)) Four {
+    Scalar values[4];
+  };
+  static constexpr int FOURS = sizeof(Sums) / sizeof(Four);
+
+  template <typename Place>
+  __device__ static void write(const Sums &sums, Place place) {
+    Four own[FOURS];
+    copy_bits(own, sums);
+#pragma unroll
+    for (int i = 0; i < FOURS; ++i) *place(i) = own[i];
+  }
+
+  template <typename Place>
+  __device__ static void add(Sums &sums, u32 parts, Place place) {
+    Four total[FOURS];
+#pragma unroll
+    for (Four &four : total) four = {};
+    // Loads of several parts are in flight together, where there are registers for them.
+    constexpr int PARTS_AT_ONCE = FOURS <= 4 ? 4 : FOURS <= 8 ? 2 : 1;
+#pragma unroll PARTS_AT_ONCE
+    for (u32 part = 0; part < parts; ++part) {
+#pragma unroll
+      for (int i = 0; i < FOURS; ++i) {
+        const Four more = *place(part, i);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) total[i].values[j] += more.values[j];
+      }
+    }
+    copy_bits(sums, total);
+  }
+};
+
 struct Split {
   u32 *arrivals;  // for each warp of each tile; 0 between launches
   char *partial_sums;
@@ -21,31 +57,15 @@ struct Split {
   template <typename Scalar, typename Sums>
   __device__ bool add_up(Sums &sums, u32 tile, u32 part, u32 thread, u32 threads) const {
     if (!SPLIT_K) return true;
-    struct alignas(4 * sizeof(Scalar)) Four {
-      Scalar values[4];
+    using Partial = PartialSums<Scalar, Sums>;
+    auto *all = reinterpret_cast<typename Partial::Four *>(partial_sums);
+    all += u64(tile) * parts() * Partial::FOURS * threads;
+    const auto place = [=](u32 of_part, int i) {
+      return all + ((of_part * Partial::FOURS + i) * threads + thread);
     };
-    constexpr int FOURS = sizeof(Sums) / sizeof(Four);
-    Four own[FOURS];
-    copy_bits(own, sums);
-    Four *all = reinterpret_cast<Four *>(partial_sums) + u64(tile) * parts() * FOURS * threads;
-#pragma unroll
-    for (int i = 0; i < FOURS; ++i) all[(part * FOURS + i) * threads + thread] = own[i];
+    Partial::write(sums, [=](int i) { return place(part, i); });
     if (!arrives_last(arrivals + (u64(tile) * threads + thread) / 32, parts())) return false;
-
-#pragma unroll
-    for (Four &four : own) four = {};
-    // Loads of several parts are in flight together, where there are registers for them.
-    constexpr int PARTS_AT_ONCE = FOURS <= 4 ? 4 : FOURS <= 8 ? 2 : 1;
-#pragma unroll PARTS_AT_ONCE
-    for (u32 other = 0; other < parts(); ++other) {
-#pragma unroll
-      for (int i = 0; i < FOURS; ++i) {
-        const Four more = all[(other * FOURS + i) * threads + thread];
-#pragma unroll
-        for (int j = 0; j < 4; ++j) own[i].values[j] += more.values[j];
-      }
-    }
-    copy_bits(sums, own);
+    Partial::add(sums, parts(), place);
     return true;
   }
 

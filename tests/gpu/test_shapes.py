@@ -14,12 +14,13 @@ from tests.cases import case_id, gemm
 from tests.gpu.card import ARCH, BORROWED, CARD, ON_CARD
 from tests.kernels.compiling import kernel_id
 from tests.planted import spoil_one_tile
-from tests.tilings import every_tiling, pinned
+from tests.tilings import every_split_in_cluster, every_tiling, pinned
 
 pytestmark = ON_CARD
 
 SOURCES = [None, *(arch for arch in BORROWED if arch != "sm_86")]
 TILINGS = [kernel for source in SOURCES for kernel in every_tiling(ARCH, source)]
+TILINGS += every_split_in_cluster(ARCH)
 
 
 def drawn(seed):
@@ -48,7 +49,7 @@ def test_every_tiling_catches_the_lowest_bit_of_one_sum(session, mutate):
         assert len(outcome.evidence.faulty_units) == 1, kernel
 
 
-@pytest.mark.parametrize("case", [drawn(seed) for seed in range(12)], ids=case_id)
+@pytest.mark.parametrize("case", [*map(drawn, range(12)), gemm("bf16", "576x42x3008")], ids=case_id)
 def test_the_chosen_kernel_gives_equal_bits_each_time(verified, session, case):
     first, again = (verified(dataclasses.replace(case, iterations=count)) for count in (1, 300))
     assert first.code.algorithm == str(choose(case, ARCH, units=session.units).config)

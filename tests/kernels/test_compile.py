@@ -19,7 +19,7 @@ from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import adam, gemm
 from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled
-from tests.tilings import every_tiling
+from tests.tilings import every_split_in_cluster, every_tiling
 
 # The most that one block may have, from the CUDA programming guide's table of capabilities.
 SHARED_KIB = {
@@ -75,6 +75,7 @@ KERNELS = [kernel for arch in SHARED_KIB for kernel in kernels_of(arch)]
 # The narrower tiles of wgmma are further from any limit, and the tests on a card compile them all.
 WIDEST = {(128, 224), (128, 256), (192, 192), (256, 128)}
 KERNELS += [k for k in every_tiling("sm_90") if (k.config.tile_m, k.config.tile_n) in WIDEST][::2]
+KERNELS += list(every_split_in_cluster("sm_90"))[::16]
 KERNELS += [kernel for arch in ("sm_80", "sm_89") for kernel in every_tiling(arch)]
 GEMMS = [k for k in KERNELS if k.case.op == Gemm.op and k.card_arch != "sm_70"]
 # What `make test` compiles: a kernel of each family, on the cards that most fleets have.

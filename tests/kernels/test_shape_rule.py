@@ -1,6 +1,7 @@
 """The rule that fits a kernel to a shape."""
 
 import dataclasses
+import functools
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +21,15 @@ extents = st.floats(0, 16).map(lambda exponent: round(2**exponent))
 def launch_of(kernel, units):
     at = dict.fromkeys(["a", "b", "d", "checks", "partial_sums"], 0)
     return kernel.config.launch(kernel.case, at, Scalars(), units)
+
+
+@functools.cache
+def fewest_usable(units, blocks, groups=8):
+    """The SMs that clusters fill, under the worst division into groups of even sizes."""
+    if groups == 1:
+        return units - units % blocks
+    sizes = range(0, units + 1, 2)
+    return min(n - n % blocks + fewest_usable(units - n, blocks, groups - 1) for n in sizes)
 
 
 @settings(max_examples=40)
@@ -59,13 +69,41 @@ def test_few_tokens_go_on_the_side_of_wgmma_that_can_be_narrow():
 
 @settings(max_examples=15)
 @given(st.sampled_from([132, 114, 16]), st.tuples(extents, extents, extents))
-def test_clusters_of_four_fit_however_the_sms_are_grouped(units, shape):
+def test_large_clusters_fit_however_the_sms_are_grouped(units, shape):
     """Else a second wave would halve the rate on some sound cards."""
     case = gemm("bf16", "x".join(map(str, shape)), layout="nt")
     default = choose(case, "sm_90")
     for config in default.config.candidates(case, units, default.arch.shared_bytes):
-        if config.cluster_m * config.cluster_n == 4:
-            assert config.work(case).tasks <= units - 2 * 8
+        work = config.work(case)
+        blocks = config.cluster_m * config.cluster_n * work.parts**config.split_in_cluster
+        assert blocks <= 8
+        if blocks > 2 or config.split_in_cluster:
+            assert work.tasks <= fewest_usable(units, blocks)
+
+
+@pytest.mark.parametrize("shape", ["576x42x3008", "832x2x2112", "1088x56x5248"])
+def test_a_small_output_with_a_long_k_is_added_up_in_a_cluster(shape):
+    kernel = choose(gemm("bf16", shape), "sm_90", units=132)
+    assert dict(kernel.program.defines)["CLUSTER_K"] == kernel.config.splits > 1
+    assert kernel.config.partial_sums_bytes(kernel.case) == 0
+
+
+def test_a_block_that_adds_up_in_its_ring_gets_one_task_on_any_shape():
+    """A tuning file may ask for such a kernel where the rule would not."""
+    small = choose(gemm("bf16", "576x42x3008"), "sm_90", units=132)
+    kernel = choose(gemm("bf16", "8192x8192x8192"), "sm_90", pinned(small), 132)
+    assert launch_of(kernel, 132).blocks == kernel.config.work(kernel.case).tasks > 132
+
+
+@pytest.mark.parametrize(
+    "change", [{"splits": 1}, {"splits": 5}, {"tile_n": 256}, {"tile_n": 224, "stages": 2}]
+)
+def test_a_split_that_no_cluster_can_hold_is_refused(change):
+    default = choose(gemm("bf16", "64x64x64"), "sm_90")
+    sound = dataclasses.replace(default.config, tile_n=64, held_boxes=0, splits=4)
+    sound = dataclasses.replace(sound, split_in_cluster=1)
+    assert default.arch.admits(sound, default.case.dtype)
+    assert not default.arch.admits(dataclasses.replace(sound, **change), default.case.dtype)
 
 
 @pytest.mark.parametrize("shape", ["6912x8x704", "21120x8x832", "7232x40x4480", "21568x168x3456"])
