@@ -83,15 +83,14 @@ class Wgmma(MatrixGemmConfig):
         return 128
 
     @property
-    def _cluster(self) -> int:
-        """The tiles that a cluster takes at a time."""
+    def _cluster_tiles(self) -> int:
         return self.cluster_m * self.cluster_n
 
     def _cluster_k(self, case: Gemm) -> int:
         return self._parts(case) if self.split_in_cluster else 1
 
     def _cluster_blocks(self, case: Gemm) -> int:
-        return self._cluster * self._cluster_k(case)
+        return self._cluster_tiles * self._cluster_k(case)
 
     @property
     def _spare_registers(self) -> int:
@@ -110,7 +109,9 @@ class Wgmma(MatrixGemmConfig):
     def _can_split_in_cluster(self) -> bool:
         """The partial sums take the ring's place."""
         fits = 4 * self.tile_m * self.tile_n <= self.stages * (self.tile_m + self.tile_n) * 128
-        return self.can_split and fits and 1 < self.splits <= _LARGEST_CLUSTER // self._cluster
+        return (
+            self.can_split and fits and 1 < self.splits <= _LARGEST_CLUSTER // self._cluster_tiles
+        )
 
     def is_valid(self, dtype: DType) -> bool:
         return (
@@ -190,7 +191,7 @@ class Wgmma(MatrixGemmConfig):
         return fits and a.tiles >= b.blocks and b.tiles >= a.blocks
 
     def _starts_early(self, case: Gemm) -> bool:
-        return case.flops * case.dtype.bits / 16 < _EARLY_START_OPERATIONS[self._cluster > 1]
+        return case.flops * case.dtype.bits / 16 < _EARLY_START_OPERATIONS[self._cluster_tiles > 1]
 
     def tiling(self, case: Gemm) -> Tiling:
         a, b = self._inputs(case)
@@ -203,7 +204,7 @@ class Wgmma(MatrixGemmConfig):
             loaded_rows=sum(each.loaded_rows + 3 * each.padding_rows for each in (a, b)),
             requests=Requests(*requests),
             k_bytes_ahead=128 * (self._ring(case)[0] - 1),
-            is_in_cluster=self._cluster > 1,
+            is_in_cluster=self._cluster_tiles > 1,
             has_narrow_stores=bool(self.swapped or self.tile_n * case.out_dtype.bits % 1024),
         )
 
@@ -237,7 +238,7 @@ class Wgmma(MatrixGemmConfig):
         return rows, columns, 1
 
     def _tiles(self, case: Gemm) -> int:
-        return super()._tiles(case) * self._cluster
+        return super()._tiles(case) * self._cluster_tiles
 
     def defines(self, case: Gemm) -> Defines:
         defines, d = super().defines(case), case.operands["d"]
