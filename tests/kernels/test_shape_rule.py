@@ -77,6 +77,8 @@ def test_large_clusters_fit_however_the_sms_are_grouped(units, shape):
         work = config.work(case)
         blocks = config.cluster_m * config.cluster_n * work.parts**config.split_in_cluster
         assert blocks <= 8
+        if blocks == 4:
+            assert work.tasks <= units - 2 * 8
         if blocks > 2 or config.split_in_cluster:
             assert work.tasks <= fewest_usable(units, blocks)
 
