@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fleetbench.agent.measure import timing
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
@@ -66,6 +67,9 @@ def test_short_launches_are_replayed_through_every_copy(verified, session, monke
         lengths.append(len(launches))
         return record(launches, cleanup)
 
+    # A sanitizer slows launches past what counts as short, and they must get a graph there too.
+    monkeypatch.setattr(timing, "_SHORT_LAUNCH_S", 0.1)
+    monkeypatch.setattr(timing, "_GRAPH_S", 0.2)
     monkeypatch.setattr(session, "record", watched)
     monkeypatch.setattr(session, "cache_bytes", 7 * case.footprint // 2)
     iterations = verified(case).rates.iterations
