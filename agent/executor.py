@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from fleetbench.kernels.kernel import Tuning
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.plan import Plan, Result
 
 # A node of eight 700 W GPUs draws about 10 kW under a GEMM. Eight such nodes are about two racks,

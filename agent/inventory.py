@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from fleetbench.agent import backends, pci
-from fleetbench.schemas.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.errors import describe, unknown
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import CPU, Device, Fault, Node
-from fleetbench.schemas.errors import describe, unknown
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import plural
 
 DISCOVERY_S = 60.0  # without persistence mode, the driver takes seconds to wake each GPU
 

@@ -8,8 +8,8 @@ from fleetbench.agent.executor import Executor, Options, seconds_until
 from fleetbench.agent.inventory import this_machine
 from fleetbench.agent.result_tracker import DEADLINE_PASSED, TICK_S, CaseResult, Work, track_results
 from fleetbench.agent.supervisor import Supervisor
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Plan, Result
 
 

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetbench.schemas.errors import RunError
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.folders import cache_folder
 
 
 class MachineLock:

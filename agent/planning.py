@@ -9,12 +9,12 @@ from dataclasses import replace
 from fleetbench.agent.ops import procedure_of
 from fleetbench.agent.selection import Selection
 from fleetbench.kernels import architectures
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import format_bytes
 from fleetbench.schemas.case import Case, Impl
 from fleetbench.schemas.device import Device, Node
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.skus import Catalogue
-from fleetbench.schemas.text import format_bytes
 
 _DEFAULT_SHARE = 0.5
 _LARGEST_SHARE = 0.9  # the rest is for the context and the driver

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Outcome, Rates, Status
 from fleetbench.schemas.skus import MOST_OF_PEAK

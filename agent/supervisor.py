@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from fleetbench.agent.executor import Options, seconds_until
 from fleetbench.agent.result_tracker import CaseResult, Work
+from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.errors import describe
 from fleetbench.schemas.case import Case
-from fleetbench.schemas.child import START_S, Child, CrashError, SilenceError
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import describe
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Outcome, Status
 

@@ -11,8 +11,8 @@ from fleetbench.agent.backends.base import Session
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.families import Config
 from fleetbench.kernels.kernel import Kernel
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Status
 
 # A tuned kernel has a new id and so no history. A gain within the noise is not worth that.

@@ -18,8 +18,8 @@ from fleetbench.aggregator import references, sql_loader
 from fleetbench.aggregator.sql_loader import VIEWS
 from fleetbench.aggregator.store import snapshot
 from fleetbench.aggregator.store.files import Store
+from fleetbench.plumbing.errors import InputError, RunError, unknown
 from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
-from fleetbench.schemas.errors import InputError, RunError, unknown
 
 # The table functions that only read, and run no SQL that they are given as text.
 _HARMLESS = re.compile(

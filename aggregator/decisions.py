@@ -14,8 +14,8 @@ from fleetbench.aggregator.reports.coverage import find_run
 from fleetbench.aggregator.reports.device import find_device
 from fleetbench.aggregator.store import parquet
 from fleetbench.aggregator.store.files import DECISIONS, Store
+from fleetbench.plumbing.errors import InputError, unknown
 from fleetbench.schemas.arrow import DECISION_SCHEMA
-from fleetbench.schemas.errors import InputError, unknown
 from fleetbench.schemas.result import SCHEMA_VERSION
 
 _SERIES = "node, device_id, sku, run_id, case_id, impl, kernel_id, source, method_version"

@@ -16,8 +16,8 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import compact, parquet, snapshot
 from fleetbench.aggregator.store.errors import ExistsError
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store, run_id_of, successor_of
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.arrow import KEY
-from fleetbench.schemas.errors import InputError, RunError
 
 _SPARE_ROWS = """
     SELECT hash(run_id, device_id, case_id, impl) AS result, run_id FROM results

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 from fleetbench.aggregator.store.errors import cause
 from fleetbench.aggregator.store.files import Store
+from fleetbench.plumbing.errors import InputError, parse_choice
+from fleetbench.plumbing.numbers import Decimal, parse_number
+from fleetbench.plumbing.sheet import Sheet, parse_sheet
+from fleetbench.plumbing.text import decode_text
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError, parse_choice
-from fleetbench.schemas.numbers import Decimal, parse_number
-from fleetbench.schemas.sheet import Sheet, parse_sheet
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.skus import Catalogue
-from fleetbench.schemas.text import decode_text
 
 FILE = "references.csv"
 """The built-in figures, beside this module, and a user's own, at the root of the store."""

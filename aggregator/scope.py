@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports.coverage import find_run
 from fleetbench.aggregator.reports.device import stored_cards
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import abridge, parse_duration, plural
 from fleetbench.schemas.choices import Choices
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.text import abridge, parse_duration, plural
 
 # All that reports read comes from these tables, once the rules have run.
 _BY_ID = ("device_status", "open_findings", "findings")

@@ -26,9 +26,9 @@ import fleetbench
 from fleetbench.agent.cluster import ClusterExecutor, environment
 from fleetbench.agent.executor import MAX_NODES, Options
 from fleetbench.agent.result_tracker import same_for_all
-from fleetbench.schemas.child import Child
+from fleetbench.plumbing.child import Child
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Outcome, Status
 from tests.agent.cluster.fleet import Fleet
 from tests.agent.harness import plan_for

@@ -29,9 +29,8 @@ from typing import NamedTuple
 
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.result_tracker import CaseResult, track_results
-from fleetbench.schemas.case import Pipe
 from fleetbench.schemas.device import Device, Node
-from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.result import Code, Evidence, Outcome, Rates, Status, Telemetry
 
 GPUS = 8

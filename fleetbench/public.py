@@ -41,5 +41,5 @@ from fleetbench.jobs.gate import Fitness
 from fleetbench.jobs.job import Interrupted
 from fleetbench.jobs.preview import Preview
 from fleetbench.notify.progress import Progress
-from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
+from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError
 from fleetbench.schemas.suite import cases

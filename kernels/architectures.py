@@ -11,10 +11,10 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from fleetbench.kernels.families import FAMILIES, Config
+from fleetbench.plumbing.errors import InputError, UnsupportedError, unknown
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Case, Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.dtypes import DType, Pipe
 
 
 class Ability(NamedTuple):

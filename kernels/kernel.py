@@ -10,10 +10,11 @@ from importlib import resources
 from fleetbench.kernels import architectures
 from fleetbench.kernels.architectures import Ability, Architecture
 from fleetbench.kernels.families import Config, Defines
+from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Case, Pipe
+from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import UnsupportedError
+from fleetbench.schemas.dtypes import Pipe
 
 TuningKey = tuple[str, str, Ability]
 """An architecture, `Case.types` and an ability."""

@@ -8,10 +8,10 @@ from fleetbench.kernels import architectures
 from fleetbench.kernels.architectures import Ability, config_from
 from fleetbench.kernels.families import Config
 from fleetbench.kernels.kernel import Tuning, TuningKey
+from fleetbench.plumbing.errors import InputError, UnsupportedError, unknown
+from fleetbench.plumbing.text import parse_toml, read_text
 from fleetbench.schemas import ops
-from fleetbench.schemas.errors import InputError, UnsupportedError, unknown
 from fleetbench.schemas.suite import cases
-from fleetbench.schemas.text import parse_toml, read_text
 
 _WHERE = ("arch", "op", "dtype", "pipe")
 

@@ -12,13 +12,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError, unknown
+from fleetbench.plumbing.errors import InputError, unknown
+from fleetbench.plumbing.text import parse_duration
+from fleetbench.schemas.device import Device
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.parameters import parameter, whole, word
-from fleetbench.schemas.text import parse_duration
-
-if TYPE_CHECKING:
-    from fleetbench.schemas.device import Device
 
 DEFAULT_SEED = 1
 DRAWN_SEEDS = range(2**48, 2**49)
@@ -35,11 +33,6 @@ class Op(str):
     @property
     def value(self) -> str:
         return str(self)
-
-
-class Pipe(StrEnum):
-    MATRIX = "matrix"
-    VECTOR = "vector"
 
 
 class Impl(StrEnum):
@@ -202,7 +195,7 @@ class Case:
 
     # How it is sized
 
-    def sizes(self, device: "Device") -> Iterator[Self]:
+    def sizes(self, device: Device) -> Iterator[Self]:
         """This case with what the user left open filled in, from the best size to the smallest.
 
         Planning takes the first that fits the device's memory.
@@ -214,7 +207,7 @@ class Case:
         """Bytes of device memory for one set of operands."""
         return 0
 
-    def is_lacked_by(self, device: "Device") -> bool:
+    def is_lacked_by(self, device: Device) -> bool:
         """Whether the device is known, without opening it, not to have this case."""
         return False
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetbench.schemas import hostlist
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.names import Names, as_names
-from fleetbench.schemas.text import abridge, read_text
+from fleetbench.plumbing import hostlist
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.names import Names, as_names
+from fleetbench.plumbing.text import abridge, read_text
 
 FLAGS = {"nodes": "--node", "skus": "--sku", "gpus": "--gpu", "exclude": "--exclude"}
 _NOUNS = {"nodes": "node", "skus": "SKU", "gpus": "device", "exclude": "node or device"}

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.result import Status
 
 CPU = "cpu"

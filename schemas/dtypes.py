@@ -1,6 +1,11 @@
-"""Number formats."""
+"""Number formats, and the two pipes of a GPU that compute in them."""
 
 from enum import StrEnum
+
+
+class Pipe(StrEnum):
+    MATRIX = "matrix"
+    VECTOR = "vector"
 
 
 class DType(StrEnum):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from fleetbench.schemas.errors import InputError, parse_choice
+from fleetbench.plumbing.errors import InputError, parse_choice
 
 Parser = Callable[[Any, str], Any]
 """Takes what the user gave and the parameter's name. Raises InputError for a bad value."""

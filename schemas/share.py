@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 
 class Share(NamedTuple):

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 
+from fleetbench.plumbing.errors import InputError, unknown
+from fleetbench.plumbing.names import Location
+from fleetbench.plumbing.numbers import Decimal, possible_values
+from fleetbench.plumbing.sheet import parse_sheet
+from fleetbench.plumbing.text import read_text
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError, unknown
-from fleetbench.schemas.names import Location
-from fleetbench.schemas.numbers import Decimal, possible_values
-from fleetbench.schemas.sheet import parse_sheet
-from fleetbench.schemas.text import read_text
 
 # Boost clocks take a card a little past its quoted peak. Far past it, the timer or SKU is wrong.
 MOST_OF_PEAK = 1.5

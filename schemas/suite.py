@@ -10,11 +10,11 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from fleetbench.plumbing.errors import InputError, unknown
+from fleetbench.plumbing.text import parse_toml, read_text
 from fleetbench.schemas import ops
 from fleetbench.schemas.case import DEFAULT_SEED, Case, Impl
-from fleetbench.schemas.errors import InputError, unknown
 from fleetbench.schemas.parameters import word
-from fleetbench.schemas.text import parse_toml, read_text
 
 BUILT_IN = ("quick", "standard", "burn", "gate", "llm")
 MOST_CASES = 10_000  # half a day on one GPU

@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # nothing is installed yet
 
 from fleetbench.agent.wheels import pycuda  # noqa: E402
-from fleetbench.schemas.errors import RunError  # noqa: E402
+from fleetbench.plumbing.errors import RunError  # noqa: E402
 
 CUDA_EXTRAS = tuple(pycuda.HEADERS)
 NO_GPU, ROCM = "none", "rocm"

@@ -11,8 +11,8 @@ import pytest
 import fleetbench
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.result_tracker import CaseResult, track_results
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import RunError
 from tests import standin
 from tests.aggregator.made_up import ok
 

@@ -34,10 +34,10 @@ import numpy as np
 import fleetbench
 from fleetbench.agent.backends.base import Backend, BusyError, Implementation, Windows
 from fleetbench.agent.backends.host import HostSession
-from fleetbench.schemas.case import Impl, Pipe
+from fleetbench.plumbing.errors import RunError, UnsupportedError
+from fleetbench.schemas.case import Impl
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import RunError, UnsupportedError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.result import Code
 

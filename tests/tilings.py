@@ -5,7 +5,7 @@ import random
 
 from fleetbench.kernels.families.wgmma import Wgmma
 from fleetbench.kernels.kernel import choose
-from fleetbench.schemas.case import Pipe
+from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.ops.gemm import Layout, Shape
 from tests.cases import gemm
 

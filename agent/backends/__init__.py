@@ -3,9 +3,9 @@
 from pkgutil import resolve_name
 
 from fleetbench.agent.backends.base import Backend
+from fleetbench.plumbing.errors import RunError, describe, unknown
+from fleetbench.plumbing.plugins import plugins
 from fleetbench.schemas.device import CPU
-from fleetbench.schemas.errors import RunError, describe, unknown
-from fleetbench.schemas.plugins import plugins
 
 _BUILT_IN = {
     "cuda": "fleetbench.agent.backends.cuda:CudaBackend",

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetbench.kernels.kernel import Tuning
+from fleetbench.plumbing.errors import FleetbenchError, RunError, UnsupportedError
+from fleetbench.plumbing.text import format_bytes
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import FleetbenchError, RunError, UnsupportedError
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.result import Code, Telemetry
-from fleetbench.schemas.text import format_bytes
 
 Bytes = NDArray[np.uint8]
 Enqueue = Callable[[], object]

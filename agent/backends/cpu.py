@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from fleetbench.agent.backends.base import Backend, Enqueue, Implementation, Session, Windows
 from fleetbench.agent.backends.host import HostSession
 from fleetbench.kernels.kernel import Tuning
-from fleetbench.schemas.case import Case, Pipe
+from fleetbench.plumbing.errors import UnsupportedError
+from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import CPU, Device
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import UnsupportedError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.result import Code

@@ -14,8 +14,8 @@ from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.families import audit_launch
 from fleetbench.kernels.kernel import Kernel, Program, Tuning, choose
 from fleetbench.kernels.launch import Launch, pack
+from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas.case import Case, Impl
-from fleetbench.schemas.errors import UnsupportedError
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.result import Code
 

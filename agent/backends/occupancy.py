@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from fleetbench.agent.backends.base import Monitor
-from fleetbench.schemas.text import abridge, format_bytes, plural
+from fleetbench.plumbing.text import abridge, format_bytes, plural
 
 # A desktop or a monitoring daemon may hold this much, and our own libraries may load this much.
 _SPARE_BYTES = 2**30

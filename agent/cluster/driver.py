@@ -28,8 +28,8 @@ from fleetbench.agent.cluster.protocol import (
 )
 from fleetbench.agent.cluster.worker import explain
 from fleetbench.agent.result_tracker import TICK_S, CaseResult
-from fleetbench.schemas.child import prctl
-from fleetbench.schemas.errors import FleetbenchError, RunError
+from fleetbench.plumbing.child import prctl
+from fleetbench.plumbing.errors import FleetbenchError, RunError
 
 _PACKAGE = Path(__file__).parents[2]
 _OBJECT_STORE_BYTES = 2**27  # rows are small, and Ray would claim 30% of the memory

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from fleetbench.agent.cluster.address import is_loopback_only
-from fleetbench.schemas.errors import InputError, RunError
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing.errors import InputError, RunError
+from fleetbench.plumbing.folders import cache_folder
 
 # Some Ray versions hide all GPUs from a task that requests none, as the inventory does.
 FOR_WORKERS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}

@@ -30,9 +30,9 @@ from fleetbench.agent.inventory import DISCOVERY_S
 from fleetbench.agent.local import this_machine_by
 from fleetbench.agent.machine_lock import MachineLock
 from fleetbench.agent.result_tracker import DEADLINE_PASSED, TICK_S, CaseResult, Work, track_results
-from fleetbench.schemas.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.errors import FleetbenchError, RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import FleetbenchError, RunError
 from fleetbench.schemas.plan import Plan, Result
 
 JOIN_S = 30.0

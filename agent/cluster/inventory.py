@@ -14,11 +14,11 @@ from fleetbench.agent.cluster import bootstrap, masks, wheel_delivery, worker
 from fleetbench.agent.cluster.free_resources import draining_nodes
 from fleetbench.agent.cluster.worker import NodeDevices
 from fleetbench.agent.inventory import DISCOVERY_S, placeholders
-from fleetbench.schemas.child import START_S
+from fleetbench.plumbing.child import START_S
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import CPU, Device, Fault, Node
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import plural
 
 NAME_LABEL = "fleetbench/node"
 _NODE_TIMEOUT_S = START_S + DISCOVERY_S

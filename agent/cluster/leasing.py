@@ -15,7 +15,7 @@ from ray.exceptions import ActorUnschedulableError
 
 from fleetbench.agent.cluster import worker
 from fleetbench.agent.cluster.free_resources import Amounts, FreeResources
-from fleetbench.schemas.child import START_S
+from fleetbench.plumbing.child import START_S
 
 _RESERVE_S = 10.0  # Ray reserves resources at once if it can; starting the worker takes longer
 _Actor: Any = ray.remote(worker.Lease)

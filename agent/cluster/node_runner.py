@@ -17,7 +17,7 @@ from fleetbench.agent.cluster.free_resources import Amounts, FreeResources, drai
 from fleetbench.agent.cluster.leasing import Lease, Leases
 from fleetbench.agent.executor import Options, seconds_until
 from fleetbench.agent.result_tracker import CaseResult, Work
-from fleetbench.schemas.child import START_S
+from fleetbench.plumbing.child import START_S
 from fleetbench.schemas.result import Outcome, Status
 
 _LAG_S = 2.0  # how long Ray's free count may lag behind a job that has just ended

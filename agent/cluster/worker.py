@@ -16,8 +16,8 @@ from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Options
 from fleetbench.agent.result_tracker import CaseResult, Work
 from fleetbench.agent.supervisor import Supervisor
+from fleetbench.plumbing.errors import InputError, describe
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.errors import InputError, describe
 
 _POLL_S = 5.0
 _ABANDONED_S = 60.0

@@ -12,9 +12,9 @@ from fleetbench.agent.measure.timing import HostWork, Stopwatch, Timing
 from fleetbench.agent.ops import procedure_of
 from fleetbench.agent.ops.base import Procedure, WrongError
 from fleetbench.kernels.kernel import Tuning
+from fleetbench.plumbing.errors import UnsupportedError, describe
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import UnsupportedError, describe
 from fleetbench.schemas.result import Code, Outcome, Status
 
 _STATUS: dict[type, Status] = {

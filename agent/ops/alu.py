@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from fleetbench.agent.backends.base import Enqueue
 from fleetbench.agent.ops.base import KernelProcedure, WrongError, name_units
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.ops.alu import BLOCKS_A_UNIT, THREADS, Alu
 from fleetbench.schemas.result import Evidence
-from fleetbench.schemas.text import plural
 
 Array = NDArray[Any]
 

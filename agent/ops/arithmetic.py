@@ -16,11 +16,11 @@ from fleetbench.agent.backends.base import Enqueue, Implementation, Session
 from fleetbench.agent.measure.reference import OUTPUT_POISON, Problem
 from fleetbench.agent.measure.workspace import Workspace
 from fleetbench.agent.ops.base import KernelProcedure, WrongError, name_units
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.operands import ceil_div
 from fleetbench.schemas.ops.arithmetic import Arithmetic
 from fleetbench.schemas.result import Evidence
-from fleetbench.schemas.text import plural
 
 # Operands that need more copies than this to overflow the cache are so small that their rate
 # measures only the cost of launching.

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from fleetbench.agent.backends.base import Enqueue, Session
 from fleetbench.agent.measure.timing import Timing, rates_of
 from fleetbench.kernels.kernel import Tuning
+from fleetbench.plumbing.errors import FleetbenchError
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import FleetbenchError
 from fleetbench.schemas.result import Code, Evidence, Rates
-from fleetbench.schemas.text import abridge, plural
 
 CaseType = TypeVar("CaseType", bound=Case)
 

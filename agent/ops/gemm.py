@@ -8,10 +8,9 @@ from fleetbench.agent.measure.encoding import Values, normal_range, rounded, uni
 from fleetbench.agent.measure.pattern import Ids, Pattern, draw
 from fleetbench.agent.measure.reference import REFERENCE_POISON, Problem
 from fleetbench.agent.ops.arithmetic import ArithmeticProcedure
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.child import NO_FORK
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.child import NO_FORK
+from fleetbench.plumbing.errors import InputError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Operand, Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 

@@ -12,11 +12,11 @@ from fleetbench.agent.backends.base import Bytes, Enqueue
 from fleetbench.agent.machine_lock import MachineLock
 from fleetbench.agent.measure.timing import Slice, Timing, rates_of
 from fleetbench.agent.ops.base import Procedure, WrongError
+from fleetbench.plumbing.errors import UnsupportedError
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.case import Impl
-from fleetbench.schemas.errors import UnsupportedError
 from fleetbench.schemas.ops.host_copy import Direction, HostCopy
 from fleetbench.schemas.result import Code, Evidence, Rates
-from fleetbench.schemas.text import plural
 
 # Each trip starts a page further into the source, so that the last trip's data cannot pass for its.
 _PAGE_BYTES, _SHIFTS = 4096, 16

@@ -7,11 +7,11 @@ import numpy as np
 from fleetbench.agent.backends.base import Enqueue
 from fleetbench.agent.measure.timing import Timing, rates_of
 from fleetbench.agent.ops.base import KernelProcedure, WrongError
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.ops.memory import GRAIN_BYTES, Memory
 from fleetbench.schemas.result import Evidence, Rates
-from fleetbench.schemas.text import abridge, plural
 
 _ENTRY = np.dtype([(name, "u8") for name in ("index", "found", "multiplier", "key")])
 _LOG = np.dtype([("wrong_words", "u8"), ("wrong_bits", "u8"), ("first", _ENTRY, 32)])

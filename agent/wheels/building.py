@@ -14,9 +14,9 @@ from packaging.utils import canonicalize_name
 
 from fleetbench.agent.wheels import pycuda
 from fleetbench.agent.wheels.pycuda import pip, run
-from fleetbench.schemas import atomic
-from fleetbench.schemas.errors import InputError, RunError, unknown
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing import atomic
+from fleetbench.plumbing.errors import InputError, RunError, unknown
+from fleetbench.plumbing.folders import cache_folder
 
 EXTRAS = ("cuda13", "cuda12", "rocm", "sycl", "cpu")
 # Of fleetbench's own dependencies, those that measuring imports.

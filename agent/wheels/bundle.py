@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 # Wheels are sent in chunks, so that no object exceeds Ray's limits or fills an object store.
 CHUNK_BYTES = 2**24

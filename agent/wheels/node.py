@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from fleetbench.schemas.errors import RunError
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.folders import cache_folder
 
 DIGEST = "FLEETBENCH_WHEELS_DIGEST"
 """The variable that tells a job's workers which bundle to load."""

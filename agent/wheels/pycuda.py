@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 
 # These packages hold cuda.h and cudaProfiler.h. With the x.0 headers, PyCUDA calls nothing that
 # the oldest driver of that CUDA version lacks.

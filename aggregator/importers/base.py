@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from fleetbench.aggregator.importers.dates import DateOrder
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.numbers import Decimal
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.numbers import Decimal
 from fleetbench.schemas.ops.gemm import Shape
 from fleetbench.schemas.skus import Catalogue
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fleetbench.aggregator.importers.base import Options
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Case, Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Shape
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.skus import Sku

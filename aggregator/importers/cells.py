@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from fleetbench.aggregator.importers.base import Options
 from fleetbench.aggregator.importers.dates import DateOrder, order_shown_by, parse_time
+from fleetbench.plumbing.errors import parse_choice
+from fleetbench.plumbing.numbers import Decimal, decimal_shown_by, parse_number
+from fleetbench.plumbing.sheet import Sheet
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import parse_choice
-from fleetbench.schemas.numbers import Decimal, decimal_shown_by, parse_number
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Layout
 from fleetbench.schemas.result import SCHEMA_VERSION, Status
-from fleetbench.schemas.sheet import Sheet
 
 # Spellings of NULL. Text columns have fewer, because a node may be called "na" or "none".
 _NULL_TEXTS = {"", "NULL", "null", "N/A", "n/a", "#N/A", "NaN", "\\N"}

@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from fleetbench.aggregator.importers.base import Contents, Measurement, Options
 from fleetbench.aggregator.importers.cells import CellParser
+from fleetbench.plumbing.sheet import Sheet, parse_sheet
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.result import RATE_COLUMNS
-from fleetbench.schemas.sheet import Sheet, parse_sheet
-from fleetbench.schemas.text import abridge, plural
 
 # The first four are listed as examples when a file has no header.
 _TYPES = dict.fromkeys(("measured_at", "device_id", "dtype", "tflops"))

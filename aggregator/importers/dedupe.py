@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.importers.rows import FileRows
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.arrow import KEY, SCHEMA
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.result import RATE_COLUMNS
 
 _COMPARED = (*KEY, "measured_at", "status")

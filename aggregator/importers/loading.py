@@ -19,10 +19,10 @@ from fleetbench.aggregator.importers.rows import FileRows, to_rows
 from fleetbench.aggregator.store import parquet, snapshot
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store
 from fleetbench.aggregator.store.snapshot import Damage
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.garbage import less_garbage_collection
+from fleetbench.plumbing.text import decode_text, format_bytes
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.garbage import less_garbage_collection
-from fleetbench.schemas.text import decode_text, format_bytes
 
 IMPORTERS: list[Importer] = [superbench, hipblaslt, cutlass, csv]
 """The first that matches a file reads it."""

@@ -19,12 +19,12 @@ from fleetbench.aggregator.importers.base import (
     Options,
     check_count,
 )
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.sheet import error_at
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.result import RATE_COLUMNS, SCHEMA_VERSION, Status
-from fleetbench.schemas.sheet import error_at
 from fleetbench.schemas.skus import MOST_OF_PEAK, Catalogue
-from fleetbench.schemas.text import plural
 
 _CHUNK_ROWS = 1000  # a value takes about ten times more memory in Python than in Arrow
 # The columns of `results`, and those that are needed only to fill them in.

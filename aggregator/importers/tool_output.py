@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from fleetbench.aggregator.importers.base import Contents, Measurement, Options, require
 from fleetbench.aggregator.importers.cells import CellParser
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.sheet import Sheet, parse_sheet
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.sheet import Sheet, parse_sheet
-from fleetbench.schemas.text import abridge, plural
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
 

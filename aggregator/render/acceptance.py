@@ -11,7 +11,7 @@ from fleetbench.aggregator.render.findings import damage, short_id
 from fleetbench.aggregator.render.formats import Format, Row, escape_markdown, render
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, RATE_COLUMNS, Acceptance
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 COLUMNS = (*GPU_COLUMNS, *RATE_COLUMNS)
 _NUMBERS = ("rate", "limit")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fleetbench.aggregator.render.coverage import case_name, format_rate
 from fleetbench.aggregator.render.text import Line, Tone, wrap
 from fleetbench.aggregator.reports.coverage import Report
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 _PARTS = 10
 _MOST_DEVICES = 8

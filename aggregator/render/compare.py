@@ -8,7 +8,7 @@ from fleetbench.aggregator.render.findings import damage, short_id
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.compare import Comparison
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 _MOST_DEVICES = 10
 _HEADINGS = {

@@ -19,7 +19,7 @@ from fleetbench.aggregator.render.text import (
     wrap,
 )
 from fleetbench.aggregator.reports.coverage import Population, Report
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 _INDENT = "  "
 _LEFT = ("case", "unit")

@@ -9,7 +9,7 @@ from fleetbench.aggregator.render.findings import damage, evidence
 from fleetbench.aggregator.render.formats import Format, Row, escape_markdown, render
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.device import Dossier
-from fleetbench.schemas.text import abridge, format_bytes, plural
+from fleetbench.plumbing.text import abridge, format_bytes, plural
 
 _IDENTITY = {
     "device_id": "Id",

@@ -10,7 +10,7 @@ from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.findings import FAIL, Judgement
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.schemas.text import abridge, plural
+from fleetbench.plumbing.text import abridge, plural
 
 _FOLDED_FROM, _MOST_NODES = 8, 12
 _AGAINST = {

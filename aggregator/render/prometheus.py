@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.text import printable
-from fleetbench.schemas.errors import unknown
+from fleetbench.plumbing.errors import unknown
 
 COVERAGE, REGRESSIONS = REPORTS = ("coverage", "regressions")
 

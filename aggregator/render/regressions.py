@@ -8,7 +8,7 @@ from fleetbench.aggregator.render.findings import damage, notes, short_id
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, table_lines, wrap
 from fleetbench.aggregator.reports.findings import FAIL, Judgement
-from fleetbench.schemas.text import abridge, plural
+from fleetbench.plumbing.text import abridge, plural
 
 _MOST_OTHERS = 20
 _TONES = {"fail": Tone.BAD, "incomplete": Tone.PLAIN, "pass": Tone.GOOD}

@@ -17,8 +17,8 @@ from fleetbench.aggregator.render.text import (
     wrap,
 )
 from fleetbench.aggregator.reports.coverage import Affected, Finding, Report
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge, plural
 
 # A fault of the whole fleet must not scroll the others away.
 _MOST_FINDINGS, _MOST_DEVICES = 20, 8

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.reports.findings import FAIL
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.numbers import possible_values
-from fleetbench.schemas.text import abridge
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.numbers import possible_values
+from fleetbench.plumbing.text import abridge
 
 Row = dict[str, Any]
 

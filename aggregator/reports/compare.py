@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.reports.findings import has_failure, regression_report
 from fleetbench.aggregator.reports.skus import memory_limits
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.skus import Catalogue, load_catalogue
-from fleetbench.schemas.text import abridge, plural
 
 LATEST = "latest"
 _COVERAGE_ORDER = (

@@ -9,12 +9,12 @@ from typing import Any
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.reports.findings import has_failure
 from fleetbench.aggregator.store.snapshot import Damage
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import abridge
 from fleetbench.schemas import ops
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.choices import Card
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.text import abridge
 
 RECENT_RUNS = 12
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.schemas.errors import unknown
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.errors import unknown
+from fleetbench.plumbing.text import plural
 
 POWER_LIMIT = "power_limit"
 FAIL = "fail"

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from fleetbench.aggregator import sql_loader
 from fleetbench.aggregator.store import parquet
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import KEY, SCHEMA
-from fleetbench.schemas.errors import RunError
 
 Positions = NDArray[np.intp]
 

@@ -2,7 +2,7 @@
 
 import os
 
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 
 
 class ExistsError(RunError):

@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 
 from fleetbench.aggregator.store.local import Folder
 from fleetbench.aggregator.store.s3 import Bucket
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.folders import DEFAULT_STORE
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.folders import DEFAULT_STORE
+from fleetbench.plumbing.names import Location
 
 RUNS, RESULTS, DECISIONS = "runs", "results", "decisions"
 _PRUNED = re.compile(r"\.pruned-([0-9]{5})\.parquet$")

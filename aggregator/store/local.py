@@ -8,8 +8,8 @@ from pathlib import Path
 from pyarrow import fs
 
 from fleetbench.aggregator.store.errors import ExistsError, cause
-from fleetbench.schemas import atomic
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing import atomic
+from fleetbench.plumbing.errors import InputError, RunError
 
 
 class Folder:

@@ -14,7 +14,7 @@ from pyarrow import fs
 from fleetbench.aggregator.store.errors import ExistsError
 from fleetbench.aggregator.store.s3_cache import S3Cache
 from fleetbench.aggregator.store.s3_endpoint import Endpoint
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 _PARALLEL_REQUESTS = 16
 _PROBE = ".fleetbench-probe"

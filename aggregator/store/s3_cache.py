@@ -14,9 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleetbench.aggregator.store import parquet
-from fleetbench.schemas import atomic
-from fleetbench.schemas.errors import RunError
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing import atomic
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.folders import cache_folder
 
 _DAY_S = 86400
 _UNUSED_S, _MAX_BYTES = 30 * _DAY_S, 4 * 2**30

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from pyarrow import fs
 
-from fleetbench.schemas.errors import FleetbenchError, InputError, RunError
+from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError
 
 # A transfer times out only if it stalls.
 _CONNECT_S, _STALL_S, _ATTEMPTS = 3, 5, 2

@@ -15,8 +15,8 @@ import xxhash
 from fleetbench.aggregator.store import compact, parquet
 from fleetbench.aggregator.store.errors import cause
 from fleetbench.aggregator.store.files import DECISIONS, RESULTS, RUNS, Store, run_id_of
+from fleetbench.plumbing.errors import FleetbenchError, InputError
 from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
-from fleetbench.schemas.errors import FleetbenchError, InputError
 
 Content = TypeVar("Content")
 Seals = dict[str, parquet.Seal | None]

@@ -16,8 +16,8 @@ from fleetbench.aggregator.store import compact, parquet, snapshot
 from fleetbench.aggregator.store.errors import cause
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store
 from fleetbench.aggregator.store.rows import plan_tables, to_table
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Plan, Result
 from fleetbench.schemas.result import Outcome, Status
 

@@ -11,9 +11,9 @@ from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.api.reports import open_database
 from fleetbench.jobs.expected_inventory import Expectation, read_expectation
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.names import Location, Names, as_names
 from fleetbench.schemas.choices import Choices
-from fleetbench.schemas.errors import RunError
-from fleetbench.schemas.names import Location, Names, as_names
 from fleetbench.schemas.skus import load_catalogue
 
 

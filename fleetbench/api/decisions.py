@@ -4,8 +4,8 @@ from fleetbench.aggregator import decisions
 from fleetbench.aggregator.decisions import Decision
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.api.reports import open_database
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.names import Location, Names, as_names
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.names import Location, Names, as_names
 
 
 def accept(

@@ -9,8 +9,8 @@ from fleetbench.agent.local import LocalExecutor
 from fleetbench.agent.planning import plan
 from fleetbench.jobs import fleet
 from fleetbench.notify.progress import Progress
+from fleetbench.plumbing.names import Location, Names
 from fleetbench.schemas.device import Fault, Node
-from fleetbench.schemas.names import Location, Names
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.skus import load_catalogue

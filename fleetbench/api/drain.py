@@ -7,8 +7,8 @@ from fleetbench.jobs.options import DEFAULT_MAX_AGE, DEFAULT_MAX_DRAINED
 from fleetbench.notify.notifier import Notifier
 from fleetbench.notify.progress import Progress
 from fleetbench.notify.webhook import find_webhook
-from fleetbench.schemas.errors import RunError, describe
-from fleetbench.schemas.names import Location, Names
+from fleetbench.plumbing.errors import RunError, describe
+from fleetbench.plumbing.names import Location, Names
 from fleetbench.schemas.share import parse_share
 
 

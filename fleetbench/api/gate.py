@@ -4,9 +4,9 @@ import re
 
 from fleetbench.jobs.gate import Fitness, check_machine
 from fleetbench.jobs.options import GATE_DEADLINE
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.names import Location, Names
 from fleetbench.schemas.device import CPU
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.names import Location, Names
 
 
 def gate(

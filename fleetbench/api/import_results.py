@@ -11,9 +11,9 @@ from fleetbench.aggregator.importers.dates import DateOrder, parse_time
 from fleetbench.aggregator.importers.loading import Imported, load
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.api.reports import DamageWarning
-from fleetbench.schemas.errors import InputError, parse_choice
-from fleetbench.schemas.names import Location
-from fleetbench.schemas.numbers import Decimal
+from fleetbench.plumbing.errors import InputError, parse_choice
+from fleetbench.plumbing.names import Location
+from fleetbench.plumbing.numbers import Decimal
 from fleetbench.schemas.ops.gemm import Gemm, Shape
 from fleetbench.schemas.skus import load_catalogue
 

@@ -19,13 +19,14 @@ from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.kernel import Kernel, choose, shipped
 from fleetbench.kernels.tuning import format_tuning, read_tuning
 from fleetbench.notify.report_files import write_whole
-from fleetbench.schemas.case import Case, Impl, Pipe
-from fleetbench.schemas.errors import InputError, RunError, UnsupportedError
-from fleetbench.schemas.names import Location, Names, as_names
+from fleetbench.plumbing.errors import InputError, RunError, UnsupportedError
+from fleetbench.plumbing.names import Location, Names, as_names
+from fleetbench.plumbing.text import parse_duration
+from fleetbench.schemas.case import Case, Impl
+from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
-from fleetbench.schemas.text import parse_duration
 
 Say = Callable[[str], object]
 

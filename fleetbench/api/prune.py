@@ -6,7 +6,7 @@ from fleetbench.aggregator import prune as pruning
 from fleetbench.aggregator.prune import Pruned
 from fleetbench.aggregator.scope import parse_moment
 from fleetbench.aggregator.store.files import open_store
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing.names import Location
 
 
 def prune(

@@ -23,12 +23,12 @@ from fleetbench.aggregator.reports.skus import sku_report
 from fleetbench.aggregator.scope import Scope, narrow, parse_since
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.jobs.options import DEFAULT_MAX_AGE
-from fleetbench.schemas import hostlist
+from fleetbench.plumbing import hostlist
+from fleetbench.plumbing.errors import InputError, unknown
+from fleetbench.plumbing.names import Location, Names, as_names
+from fleetbench.plumbing.text import parse_duration
 from fleetbench.schemas.choices import Choices
-from fleetbench.schemas.errors import InputError, unknown
-from fleetbench.schemas.names import Location, Names, as_names
 from fleetbench.schemas.skus import load_catalogue
-from fleetbench.schemas.text import parse_duration
 
 Moment = str | float | datetime | None
 

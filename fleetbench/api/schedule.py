@@ -12,8 +12,8 @@ from fleetbench.jobs.options import RunOptions
 from fleetbench.notify.notifier import Notifier
 from fleetbench.notify.progress import Progress
 from fleetbench.notify.webhook import find_webhook
-from fleetbench.schemas.errors import InputError, describe
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing.errors import InputError, describe
+from fleetbench.plumbing.names import Location
 
 _TIMES_SHOWN = 5
 _LONGEST_SLEEP_S = 30.0  # a sleep sees neither a suspended machine nor a clock that was set

@@ -9,8 +9,8 @@ from fleetbench.jobs.preview import Preview
 from fleetbench.notify.notifier import Notifier
 from fleetbench.notify.progress import Progress
 from fleetbench.notify.webhook import find_webhook
-from fleetbench.schemas.errors import describe
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing.errors import describe
+from fleetbench.plumbing.names import Location
 
 
 @overload

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from fleetbench.agent.wheels import building
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 
 def build_wheels(

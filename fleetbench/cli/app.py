@@ -28,7 +28,7 @@ from fleetbench.cli.help import with_plain_help
 from fleetbench.cli.options import with_options
 from fleetbench.cli.output import say
 from fleetbench.jobs.options import declared
-from fleetbench.schemas.errors import FleetbenchError, InputError, RunError, describe
+from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError, describe
 
 
 def create_app() -> typer.Typer:

@@ -7,7 +7,7 @@ import typer
 import fleetbench
 from fleetbench.cli.options import PeerByOption, StoreOption, Text, Texts, option
 from fleetbench.cli.output import say
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 Devices = Annotated[
     Texts,

@@ -10,8 +10,8 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.aggregator.render.text import Line, Tone, wrap
 from fleetbench.cli.options import FormatOption
 from fleetbench.cli.output import FINDING, print_lines, print_rows
+from fleetbench.plumbing.text import abridge, format_bytes, plural
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge, format_bytes, plural
 
 if TYPE_CHECKING:
     from fleetbench.schemas.plan import Target

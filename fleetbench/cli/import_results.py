@@ -10,7 +10,7 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.cli.options import FormatOption
 from fleetbench.cli.output import exit_if_damaged, print_rows, say
 from fleetbench.jobs.options import Group, RunOptions, plain
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.text import plural
 
 _COLUMNS = ("file", "rows", "added", "known", "not_ok", "runs", "devices")
 OPTIONS = (

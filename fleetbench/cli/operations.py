@@ -18,8 +18,8 @@ from fleetbench.cli.options import (
 )
 from fleetbench.cli.output import FINDING, print_lines, print_rows
 from fleetbench.jobs.options import DEFAULT_MAX_AGE, DEFAULT_MAX_DRAINED, GATE_DEADLINE, RunOptions
-from fleetbench.schemas.errors import RunError
-from fleetbench.schemas.text import plural
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.text import plural
 
 if TYPE_CHECKING:
     from fleetbench.draining.drainer import Drained

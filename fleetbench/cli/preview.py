@@ -8,8 +8,8 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.aggregator.render.text import Line, Tone, wrap
 from fleetbench.cli.output import print_lines, print_rows
 from fleetbench.jobs.preview import COLUMNS, Preview
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge, plural
 
 _MOST_NODES, _MOST_REASONS = 12, 20
 

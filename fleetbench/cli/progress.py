@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from fleetbench.aggregator.render.text import printable
 from fleetbench.cli.output import say
 from fleetbench.notify.progress import Progress
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.plan import Plan, Result
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import plural
 
 # A log gets a line this often while results arrive, and a sign of life while none do.
 _NEWS_S, _SILENCE_S = 5, 60

@@ -5,7 +5,7 @@ from typing import Annotated
 import fleetbench
 from fleetbench.cli.options import StoreOption, option
 from fleetbench.cli.output import print_text
-from fleetbench.schemas.text import format_bytes, plural
+from fleetbench.plumbing.text import format_bytes, plural
 
 
 def prune(

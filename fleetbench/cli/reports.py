@@ -25,7 +25,7 @@ from fleetbench.cli.options import (
 from fleetbench.cli.output import FINDING, exit_if_damaged, print_lines, print_rows, print_text, say
 from fleetbench.cli.queries import conclude, finish
 from fleetbench.jobs.options import DEFAULT_MAX_AGE, RunOptions
-from fleetbench.schemas.errors import unknown
+from fleetbench.plumbing.errors import unknown
 
 if TYPE_CHECKING:
     from fleetbench.aggregator.scope import Scope

@@ -11,7 +11,7 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.cli.options import FormatOption, Text, option
 from fleetbench.cli.output import FINDING, print_lines, print_rows, say
 from fleetbench.cli.queries import conclude
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 
 DryRunOption = Annotated[
     bool, option("--dry-run", None, "Show the plan and its duration, and write nothing.")

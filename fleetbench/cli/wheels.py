@@ -6,7 +6,7 @@ from typing import Annotated
 import fleetbench
 from fleetbench.cli.options import Text, Texts, option
 from fleetbench.cli.output import say
-from fleetbench.schemas.text import format_bytes, plural
+from fleetbench.plumbing.text import format_bytes, plural
 
 _EXTRA = "What the nodes have: cuda13, cuda12, rocm, sycl or cpu. Repeatable."
 

@@ -23,9 +23,9 @@ from fleetbench.draining.evidence import Evidence, Row, gather
 from fleetbench.draining.kubernetes import Kubernetes
 from fleetbench.draining.scheduler import Scheduler
 from fleetbench.draining.slurm import Slurm
-from fleetbench.schemas.errors import RunError, unknown
+from fleetbench.plumbing.errors import RunError, unknown
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.share import Share
-from fleetbench.schemas.text import abridge, plural
 
 _SCHEDULERS = {kind.name: kind for kind in (Slurm, Kubernetes)}
 _OUR_REASON = re.compile(r"fleetbench: .* \(as of run (.+)\)")

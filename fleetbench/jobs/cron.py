@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cronsim import CronSim, CronSimError
 
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 _NAMED = {
     "@hourly": "0 * * * *",

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleetbench.jobs.inventory_listings import NODE_HEADINGS, read_listing
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.numbers import possible_values
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.numbers import possible_values
+from fleetbench.plumbing.sheet import Row, Sheet, parse_sheet
+from fleetbench.plumbing.text import plural, read_text
 from fleetbench.schemas.plan import Target
-from fleetbench.schemas.sheet import Row, Sheet, parse_sheet
-from fleetbench.schemas.text import plural, read_text
 
 _HEADINGS = {
     "node": NODE_HEADINGS,

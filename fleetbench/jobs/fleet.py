@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from fleetbench.agent.executor import Executor
 from fleetbench.agent.selection import Selection
 from fleetbench.notify.progress import Progress
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.names import Names, as_names
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.device import CPU, Node
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.names import Names, as_names
 from fleetbench.schemas.plan import Plan
-from fleetbench.schemas.text import abridge, plural
 
 
 def select(all_nodes: bool, node: Names, exclude: Names, sku: Names, gpu: Names) -> Selection:

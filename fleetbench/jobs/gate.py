@@ -19,11 +19,11 @@ from fleetbench.jobs.options import RunOptions
 from fleetbench.jobs.plan import make_plan
 from fleetbench.jobs.request import Request, new_request
 from fleetbench.jobs.retest import Retest
+from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import plural
 
 COLUMNS = ("severity", "node", "device_id", "pci_bus_id", "kind", "action", "cause")
 

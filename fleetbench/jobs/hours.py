@@ -4,7 +4,7 @@ import re
 from datetime import datetime, time
 from typing import NamedTuple
 
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 _TIME = r"\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*"
 

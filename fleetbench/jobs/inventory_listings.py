@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from fleetbench.schemas import hostlist
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.sheet import parse_sheet
+from fleetbench.plumbing import hostlist
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.sheet import parse_sheet
 
 Counts = dict[str, Counter[str | None]]
 """For each node, how many GPUs it has of each SKU."""

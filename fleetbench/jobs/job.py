@@ -21,11 +21,11 @@ from fleetbench.jobs.preview import Preview, preview
 from fleetbench.jobs.request import new_request
 from fleetbench.jobs.retest import Retest
 from fleetbench.notify.notifier import Notifier
-from fleetbench.schemas.errors import FleetbenchError, RunError, describe
-from fleetbench.schemas.garbage import less_garbage_collection
+from fleetbench.plumbing.errors import FleetbenchError, RunError, describe
+from fleetbench.plumbing.garbage import less_garbage_collection
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.plan import Plan
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge, plural
 
 
 class Interrupted(KeyboardInterrupt):

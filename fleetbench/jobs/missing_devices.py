@@ -18,8 +18,8 @@ from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs import settings
 from fleetbench.jobs.expected_inventory import Expected
 from fleetbench.jobs.request import Request
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import CPU, Device, Fault, Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.skus import Sku

@@ -11,12 +11,12 @@ from enum import Enum, StrEnum, auto
 from typing import Any, Generic, Self, TypeVar, overload
 
 from fleetbench.jobs.hours import parse_hours
+from fleetbench.plumbing.errors import InputError, unknown
+from fleetbench.plumbing.folders import DEFAULT_STORE
+from fleetbench.plumbing.names import Location, Names, as_names
+from fleetbench.plumbing.text import parse_duration
 from fleetbench.schemas import ops
-from fleetbench.schemas.errors import InputError, unknown
-from fleetbench.schemas.folders import DEFAULT_STORE
-from fleetbench.schemas.names import Location, Names, as_names
 from fleetbench.schemas.share import parse_share
-from fleetbench.schemas.text import parse_duration
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])

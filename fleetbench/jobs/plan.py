@@ -16,10 +16,10 @@ from fleetbench.jobs import missing_devices
 from fleetbench.jobs.request import Request
 from fleetbench.jobs.stale import only_stale
 from fleetbench.jobs.suspects import only_suspects
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.device import CPU, Node
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.plan import Plan, Target
-from fleetbench.schemas.text import abridge, plural
 
 
 class Planned(NamedTuple):

@@ -17,9 +17,9 @@ from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs import settings
 from fleetbench.jobs.options import RunOptions
 from fleetbench.jobs.request import Request, execution
+from fleetbench.plumbing.errors import InputError, RunError, describe
 from fleetbench.schemas import ops
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError, RunError, describe
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.skus import load_catalogue
 

@@ -10,9 +10,8 @@ from fleetbench.jobs.request import Request
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.tuning import format_tuning, parse_tuning, read_tuning
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Pipe
 from fleetbench.schemas.device import Device, Node
-from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.skus import Sku
 

@@ -18,8 +18,8 @@ from fleetbench.aggregator.reports.coverage import Report
 from fleetbench.aggregator.reports.findings import FAIL
 from fleetbench.aggregator.store import parquet
 from fleetbench.aggregator.store.files import Store
+from fleetbench.plumbing.text import abridge
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge
 
 NOTICES = "notices"
 # Slower than its past, its peers and the reference are one alert.

@@ -17,8 +17,8 @@ from fleetbench.aggregator.reports.coverage import Report
 from fleetbench.aggregator.store.files import Store
 from fleetbench.notify import alerts, report_files, webhook
 from fleetbench.notify.progress import Progress
-from fleetbench.schemas.errors import InputError, describe
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing.errors import InputError, describe
+from fleetbench.plumbing.names import Location
 
 _LEAST_POST_S = 1.0
 

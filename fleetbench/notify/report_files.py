@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from fleetbench.schemas import atomic
-from fleetbench.schemas.errors import InputError, RunError
-from fleetbench.schemas.names import Location
+from fleetbench.plumbing import atomic
+from fleetbench.plumbing.errors import InputError, RunError
+from fleetbench.plumbing.names import Location
 
 
 def check_target(path: Location) -> None:

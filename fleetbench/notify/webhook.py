@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 import fleetbench
 from fleetbench.aggregator.render.text import printable
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 VARIABLE = "FLEETBENCH_WEBHOOK"
 LIMIT_S = 15.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetbench.kernels.compile import cache
 from fleetbench.kernels.kernel import Program
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 
 _ENTRY_FORMAT = 2  # a cache may be shared with other versions of fleetbench
 

@@ -9,8 +9,8 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 
-from fleetbench.schemas import atomic
-from fleetbench.schemas.folders import cache_folder
+from fleetbench.plumbing import atomic
+from fleetbench.plumbing.folders import cache_folder
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

@@ -15,8 +15,8 @@ from fleetbench.kernels.architectures import canonical
 from fleetbench.kernels.compile import cache, hiprtc_child
 from fleetbench.kernels.compile.binary import Binary, cached, compile_error
 from fleetbench.kernels.kernel import Program
-from fleetbench.schemas.child import Child, CrashError, SilenceError, without_secrets
-from fleetbench.schemas.errors import RunError, describe
+from fleetbench.plumbing.child import Child, CrashError, SilenceError, without_secrets
+from fleetbench.plumbing.errors import RunError, describe
 
 SUFFIX = ".hsaco"
 _DEADLINE_S = 300

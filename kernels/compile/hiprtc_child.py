@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fleetbench.schemas.errors import checked
+from fleetbench.plumbing.errors import checked
 
 _TRIPLE = "amdgcn-amd-amdhsa--"
 

@@ -8,7 +8,7 @@ from typing import Any
 from fleetbench.kernels.architectures import number_of
 from fleetbench.kernels.compile.binary import Binary, cached, compile_error
 from fleetbench.kernels.kernel import Program
-from fleetbench.schemas.errors import RunError, checked, describe
+from fleetbench.plumbing.errors import RunError, checked, describe
 
 SUFFIX = ".cubin"
 

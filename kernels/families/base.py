@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch, Struct
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Scalars, ceil_div
 from fleetbench.schemas.ops.gemm import Gemm, Layout
 

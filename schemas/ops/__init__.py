@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
+from fleetbench.plumbing.errors import InputError, RunError, describe, unknown
+from fleetbench.plumbing.plugins import plugins
 from fleetbench.schemas.case import Case, Impl
-from fleetbench.schemas.errors import InputError, RunError, describe, unknown
 from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.ops.alu import Alu
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.ops.host_copy import HostCopy
 from fleetbench.schemas.ops.memory import Memory
 from fleetbench.schemas.parameters import Parameter, word
-from fleetbench.schemas.plugins import plugins
 
 _BUILT_IN: tuple[type[Case], ...] = (Gemm, Adam, Memory, HostCopy, Alu)
 DEFAULT = _BUILT_IN[0]

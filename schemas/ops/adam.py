@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from fleetbench.schemas.case import GB_PER_S, Op, Pipe, check_count
+from fleetbench.plumbing.errors import InputError
+from fleetbench.schemas.case import GB_PER_S, Op, check_count
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Operand, ceil_div
 from fleetbench.schemas.ops.arithmetic import Arithmetic, halvings
 from fleetbench.schemas.parameters import parameter, whole

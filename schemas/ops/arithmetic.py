@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fleetbench.schemas.case import Case, Pipe
-from fleetbench.schemas.dtypes import INPUT_TYPES, DType
-from fleetbench.schemas.errors import InputError, parse_choice, unknown
+from fleetbench.plumbing.errors import InputError, parse_choice, unknown
+from fleetbench.schemas.case import Case
+from fleetbench.schemas.dtypes import INPUT_TYPES, DType, Pipe
 from fleetbench.schemas.operands import Operand
 from fleetbench.schemas.parameters import one_of, parameter, word
 

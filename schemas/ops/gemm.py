@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from fleetbench.schemas.case import TFLOP_PER_S, TOP_PER_S, Op, Pipe, Unit, check_count
+from fleetbench.plumbing.errors import InputError
+from fleetbench.schemas.case import TFLOP_PER_S, TOP_PER_S, Op, Unit, check_count
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Operand
 from fleetbench.schemas.ops.arithmetic import Arithmetic, halvings
 from fleetbench.schemas.parameters import one_of, parameter, real, whole

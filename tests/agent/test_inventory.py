@@ -2,7 +2,7 @@ import pytest
 
 from fleetbench.agent import inventory, pci
 from fleetbench.agent.backends import load
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.result import Status
 from tests import standin
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from fleetbench.agent.backends.cpu import CpuBackend
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.device import Device, Fault, Node
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
 from tests.standin import card

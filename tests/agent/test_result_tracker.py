@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetbench.agent.result_tracker import CaseResult, track_results
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Fault, Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Outcome, Rates, Status
 from tests.agent.harness import outcomes, plan_for, statuses
 from tests.standin import card

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetbench.agent.selection import Selection
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError
 from tests.agent.harness import plan_for
 from tests.standin import card
 

@@ -10,9 +10,9 @@ import pytest
 from fleetbench.agent import supervisor
 from fleetbench.agent.executor import Options
 from fleetbench.agent.local import LocalExecutor
-from fleetbench.schemas import child
+from fleetbench.plumbing import child
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import InputError, RunError
 from tests.agent.harness import eventually, outcomes, plan_for, processes_with, run, statuses
 from tests.standin import HANGS, card
 

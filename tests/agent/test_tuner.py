@@ -6,7 +6,7 @@ import pytest
 
 from fleetbench.agent.tuner import tune
 from fleetbench.kernels.kernel import choose
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from tests.cases import gemm
 from tests.standin import StandInGemm, StandInSession, card
 

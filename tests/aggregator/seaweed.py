@@ -11,7 +11,7 @@ import time
 
 from pyarrow import fs
 
-from fleetbench.schemas.child import prctl
+from fleetbench.plumbing.child import prctl
 
 BUCKET = "fleet"
 _PR_SET_PDEATHSIG = 1

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetbench.aggregator.store import compact
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.result import Status
 from tests.aggregator.made_up import (
     ADAM,

@@ -1,7 +1,7 @@
 import pytest
 
 import fleetbench
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, run_id
 from tests.aggregator.made_up import column, files
 

@@ -13,7 +13,7 @@ import fleetbench
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.files import Store
 from fleetbench.cli import main
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, run_id
 from tests.aggregator.made_up import files
 

@@ -6,7 +6,7 @@ import fleetbench
 from fleetbench.cli import main
 from fleetbench.draining import drainer
 from fleetbench.draining.scheduler import NodeState, Scheduler
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 from tests.aggregator.history import History
 from tests.aggregator.made_up import outcome
 

@@ -7,8 +7,8 @@ from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
+from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas.case import Impl
-from fleetbench.schemas.errors import UnsupportedError
 from fleetbench.schemas.result import Status
 from tests.gpu.card import ARCH, BACKEND, CARD, ON_CARD
 

@@ -8,7 +8,7 @@ import pytest
 
 from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
-from fleetbench.schemas.errors import UnsupportedError
+from fleetbench.plumbing.errors import UnsupportedError
 from tests.cases import gemm
 from tests.gpu.card import ARCH, ON_CARD
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetbench.jobs.cron import Cron, parse_cron
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 # A day on which the clocks change: by an hour, at midnight, by half an hour, and by two hours.
 CHANGES = [

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetbench.jobs.expected_inventory import Cards, Expected, read_expectation
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.skus import Catalogue
 from tests.aggregator.made_up import gpu
 

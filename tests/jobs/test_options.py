@@ -11,7 +11,7 @@ from fleetbench.agent.executor import Options
 from fleetbench.cli import main
 from fleetbench.jobs import job
 from fleetbench.jobs.options import OnResume, Option, RunOptions, declared
-from fleetbench.schemas.text import parse_duration
+from fleetbench.plumbing.text import parse_duration
 
 
 def stored_arguments(run_id):

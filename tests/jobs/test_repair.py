@@ -7,8 +7,8 @@ import pytest
 
 import fleetbench
 from fleetbench.jobs.hours import parse_hours
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.device import Device, Fault, Node
-from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.result import Telemetry
 from tests import standin
 from tests.aggregator.made_up import ok, outcome

@@ -4,7 +4,7 @@ import pytest
 
 import fleetbench
 from fleetbench.aggregator import sql_loader
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import ok, outcome
 from tests.scripted import Listener, column
 

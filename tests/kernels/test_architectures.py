@@ -6,9 +6,8 @@ import pytest
 
 from fleetbench.kernels import architectures
 from fleetbench.kernels.kernel import choose, shipped
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import INPUT_TYPES
-from fleetbench.schemas.errors import InputError, UnsupportedError
+from fleetbench.plumbing.errors import InputError, UnsupportedError
+from fleetbench.schemas.dtypes import INPUT_TYPES, Pipe
 from tests.cases import gemm
 
 WMMA = "fp16 bf16 fp8_e4m3 fp8_e5m2 int8 int4"

@@ -14,8 +14,8 @@ from fleetbench.kernels.compile import cache, nvrtc
 from fleetbench.kernels.families import audit_launch
 from fleetbench.kernels.kernel import Program, choose, shipped
 from fleetbench.kernels.launch import Struct, offsets
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
+from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import adam, gemm
 from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled

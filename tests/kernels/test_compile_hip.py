@@ -14,9 +14,8 @@ from fleetbench.kernels.compile import hiprtc
 from fleetbench.kernels.families import audit_launch
 from fleetbench.kernels.kernel import Program, choose, shipped
 from fleetbench.kernels.launch import pack
-from fleetbench.schemas.case import Pipe
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases

@@ -7,8 +7,8 @@ import pytest
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import nvrtc
 from fleetbench.kernels.kernel import Program, choose, shipped
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.errors import InputError, UnsupportedError
+from fleetbench.plumbing.errors import InputError, UnsupportedError
+from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.ops.gemm import Gemm
 from tests.cases import gemm

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fleetbench.kernels.architectures import architectures
 from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.kernels.tuning import format_tuning, read_tuning
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.cases import gemm
 
 KERNELS = [kernel for arch in (*architectures(), "sm_100", "gfx950") for kernel in shipped(arch)]

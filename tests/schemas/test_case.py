@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import gemm
 

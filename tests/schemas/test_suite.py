@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.case import Impl
 from fleetbench.schemas.dtypes import INPUT_TYPES, DType
-from fleetbench.schemas.errors import InputError
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from fleetbench.schemas.suite import cases
 

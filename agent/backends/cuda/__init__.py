@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from fleetbench.agent.backends.base import Backend, Session
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import nvrtc
+from fleetbench.plumbing.errors import FleetbenchError, RunError, UnsupportedError, describe
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.errors import FleetbenchError, RunError, UnsupportedError, describe
 
 INSTALL = "install fleetbench[cuda13], or fleetbench[cuda12] for a V100 or a driver before 580"
 

@@ -9,7 +9,7 @@ from cuda.bindings import driver as cu
 
 from fleetbench.agent.backends.gpu import Graph
 from fleetbench.kernels.launch import TENSOR_MAP_BYTES, Launch, TensorMap
-from fleetbench.schemas.errors import RunError, checked, describe
+from fleetbench.plumbing.errors import RunError, checked, describe
 
 _EARLY_LAUNCHES_IN_GRAPHS = 12030  # the driver's release that first has them
 _BUFFER, _BUFFER_SIZE, _END = 1, 2, 0  # the keys of a launch's `extra`

@@ -13,8 +13,8 @@ from fleetbench.agent.backends.cuda.cublaslt import CublasLt
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor, has_split_card
 from fleetbench.agent.backends.gpu import GpuSession, Graph
 from fleetbench.kernels.launch import Launch, pack
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.ops.gemm import Gemm
 
 

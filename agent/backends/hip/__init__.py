@@ -9,8 +9,8 @@ from fleetbench.agent.backends.base import Backend, Session
 from fleetbench.agent.backends.hip import kfd
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import hiprtc
+from fleetbench.plumbing.errors import RunError, describe
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.errors import RunError, describe
 from fleetbench.schemas.result import Status
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from rocm.bindings import hip
 
 from fleetbench.agent.backends.gpu import Graph
 from fleetbench.kernels.launch import Launch
-from fleetbench.schemas.errors import RunError, check_status, checked, describe
+from fleetbench.plumbing.errors import RunError, check_status, checked, describe
 
 
 class NoRuntimeError(RunError):

@@ -12,9 +12,8 @@ from fleetbench.agent.backends.base import Enqueue
 from fleetbench.agent.backends.gpu import GpuSession
 from fleetbench.agent.backends.library import CANDIDATES, LibraryGemm
 from fleetbench.kernels import architectures
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import RunError, UnsupportedError, check_status, checked, describe
+from fleetbench.plumbing.errors import RunError, UnsupportedError, check_status, checked, describe
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.operands import Operand, Scalars
 from fleetbench.schemas.ops.gemm import Gemm, Shape
 from fleetbench.schemas.result import Code

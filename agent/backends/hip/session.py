@@ -13,8 +13,8 @@ from fleetbench.agent.backends.hip import driver, kfd
 from fleetbench.agent.backends.hip.smi import SmiMonitor
 from fleetbench.kernels import architectures
 from fleetbench.kernels.launch import Launch
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.ops.gemm import Gemm
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from fleetbench.agent.backends.base import Backend, Session
 from fleetbench.agent.backends.cpu import CpuBackend
-from fleetbench.schemas.case import Pipe
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import RunError
+from fleetbench.schemas.dtypes import DType, Pipe
 
 _INSTALL = "install fleetbench[sycl]"
 # These have back ends of their own, and would otherwise be listed twice.

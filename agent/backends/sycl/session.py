@@ -17,13 +17,13 @@ from fleetbench.kernels import sycl
 from fleetbench.kernels.families import audit_launch
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.launch import Launch, Struct
+from fleetbench.plumbing.errors import RunError, UnsupportedError
+from fleetbench.plumbing.text import format_bytes
 from fleetbench.schemas.case import Case, Impl
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.errors import RunError, UnsupportedError
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.result import Code
-from fleetbench.schemas.text import format_bytes
 
 _SCALARS: dict[str, Any] = {
     "q": ctypes.c_longlong,

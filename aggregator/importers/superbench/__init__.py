@@ -30,12 +30,11 @@ from fleetbench.aggregator.importers.superbench.parse import (
     parse_summary,
     starts_with_object,
 )
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import DType
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import abridge, plural
+from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Shape
 from fleetbench.schemas.result import Status
-from fleetbench.schemas.text import abridge, plural
 
 _Outcome = tuple[Status, str | None]
 _OK: _Outcome = Status.OK, None

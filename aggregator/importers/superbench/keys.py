@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import INPUT_TYPES, DType
+from fleetbench.schemas.dtypes import INPUT_TYPES, DType, Pipe
 from fleetbench.schemas.ops.gemm import MAX_DIMENSION, Shape
 
 GEMM_FLOPS = "gemm-flops"

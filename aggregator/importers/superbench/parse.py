@@ -14,7 +14,7 @@ import orjson
 
 from fleetbench.aggregator.importers.base import check_count
 from fleetbench.aggregator.importers.superbench.keys import Key, Metric, parse_key
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.ops.gemm import Shape
 
 # What may stand between objects: a JSON array's commas and brackets, comments, a Markdown fence.

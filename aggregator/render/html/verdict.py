@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports.findings import notes
-from fleetbench.schemas.text import abridge, plural
+from fleetbench.plumbing.text import abridge, plural
 
 PASS, INCOMPLETE, FAIL = "pass", "incomplete", "fail"
 _MOST_LINES = 12

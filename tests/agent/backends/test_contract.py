@@ -10,9 +10,8 @@ import pytest
 from fleetbench.agent import backends
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
-from fleetbench.schemas.case import Pipe
-from fleetbench.schemas.dtypes import INPUT_TYPES
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
+from fleetbench.schemas.dtypes import INPUT_TYPES, Pipe
 from fleetbench.schemas.result import Status, Telemetry
 from tests import standin
 from tests.cases import gemm

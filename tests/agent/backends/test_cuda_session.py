@@ -14,8 +14,8 @@ from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.errors import RunError
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases

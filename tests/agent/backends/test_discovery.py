@@ -6,7 +6,7 @@ import pytest
 from fleetbench.agent.backends import cuda
 from fleetbench.agent.backends.cuda import driver
 from fleetbench.kernels.compile import nvrtc
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.result import Status
 
 

@@ -17,7 +17,7 @@ from fleetbench.agent.backends.base import BusyError, Windows
 from fleetbench.agent.backends.hip import kfd
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile import hiprtc
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.ops.gemm import Layout
 from fleetbench.schemas.result import Status, Telemetry
 from fleetbench.schemas.skus import Catalogue

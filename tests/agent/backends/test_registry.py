@@ -1,7 +1,7 @@
 import pytest
 
 from fleetbench.agent import backends
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 
 def test_the_environment_plugs_a_back_end_in(stand_in):

@@ -7,7 +7,7 @@ import socket
 from pathlib import Path
 
 from fleetbench.agent.cluster import environment
-from fleetbench.schemas.child import Child
+from fleetbench.plumbing.child import Child
 from tests import standin
 
 _LIMIT_S = 300

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from fleetbench.agent.cluster import ClusterExecutor, executor
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 PRIVATE = "a private Ray on this machine"
 

@@ -15,7 +15,7 @@ import pytest
 from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.cluster.environment import check_can_be_private
 from fleetbench.agent.executor import Options
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from tests.agent.harness import eventually, outcomes, plan_for, statuses
 
 # Brings up the loopback interface of a new network namespace, then runs a command there.

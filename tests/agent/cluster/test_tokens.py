@@ -2,8 +2,8 @@ import pytest
 
 from fleetbench.agent.cluster import tokens
 from fleetbench.agent.cluster.address import check
-from fleetbench.schemas.child import Child, CrashError
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.child import Child, CrashError
+from fleetbench.plumbing.errors import InputError
 
 
 def test_a_token_from_a_file_or_a_variable_is_kept_out_of_messages(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from fleetbench.agent.backends.base import Monitor
 from fleetbench.agent.measure.runner import run_case, run_cases
 from fleetbench.agent.measure.timing import Slice, Timing, rates_of
 from fleetbench.agent.ops.gemm import GemmProcedure
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.result import Rates, Status, Telemetry
 from tests.agent.measure import faults
 from tests.agent.measure.faults import FaultySession

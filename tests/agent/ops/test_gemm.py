@@ -9,7 +9,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from fleetbench.agent.ops.gemm import GemmProcedure
-from fleetbench.schemas.child import Child
+from fleetbench.plumbing.child import Child
 from tests.cases import gemm
 
 subprocess._USE_VFORK = False  # as importing dpctl leaves it

@@ -12,8 +12,8 @@ import fleetbench
 from fleetbench.agent.backends.cpu import CpuSession
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.aggregator.render.coverage import format_rate
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas import ops
-from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.result import Status
 from tests.agent.ops.pages import PAGE_BYTES, PageCopy
 from tests.standin import StandInSession, card

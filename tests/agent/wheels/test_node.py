@@ -10,7 +10,7 @@ import pytest
 from fleetbench.agent.cluster.environment import find_wheels
 from fleetbench.agent.wheels import building, bundle, node
 from fleetbench.api.wheels import build_wheels
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 
 FILES = {
     "parcel/__init__.py": "x = 1",

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fleetbench.aggregator.render.formats import Format, render
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import ADAM, BF16, gpu, ok, outcome, placeholder, record, select
 
 HEADER = "measured_at,node,device_id,sku,dtype,m,n,k,time_ms\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 KNOWN = {"sku": "H100-SXM", "measured_at": "2025-06-30"}
 PLACED = KNOWN | {"node": "n1", "device": "3"}

@@ -10,7 +10,7 @@ from fleetbench.aggregator.importers import loading
 from fleetbench.aggregator.importers.base import MAX_BYTES, Contents, Measurement
 from fleetbench.aggregator.store import parquet
 from fleetbench.api.import_results import import_results
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import files
 
 HEADER = "measured_at,device_id,sku,dtype,m,n,k,tflops\n"

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetbench.aggregator.importers.dates import DateOrder, parse_time
-from fleetbench.schemas.numbers import Decimal, parse_number
+from fleetbench.plumbing.numbers import Decimal, parse_number
 
 quickly = settings(max_examples=100, derandomize=True, deadline=None)
 

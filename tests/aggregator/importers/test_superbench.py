@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import fleetbench
 from fleetbench.aggregator.importers.superbench.keys import DEFAULT_SHAPE
 from fleetbench.aggregator.importers.superbench.parse import parse_summary
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 OPTIONS = {"sku": "NVIDIA A100-SXM4-80GB", "measured_at": "2024-06-30 12:00"}
 FP16 = "gemm-fp16-16384x16384x16384"

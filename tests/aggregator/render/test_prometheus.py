@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fleetbench import prometheus
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import gpu, ok, outcome, record
 from tests.tools import need
 

@@ -6,7 +6,7 @@ import pytest
 
 import fleetbench
 from fleetbench.cli import main
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History
 
 SOUND = {

@@ -2,7 +2,7 @@ import pytest
 
 import fleetbench
 from fleetbench.aggregator.render.compare import report
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, run_id
 
 

@@ -3,7 +3,7 @@ import pytest
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.store.files import Store
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import BF16, FP64, gpu, ok, outcome, record
 
 DAY_S = 86400

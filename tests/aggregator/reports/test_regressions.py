@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fleetbench
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, day
 
 SCENARIOS = {}

@@ -5,7 +5,7 @@ import pytest
 import fleetbench
 from fleetbench.agent.planning import assign
 from fleetbench.cli import main
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.result import Telemetry
 from tests import standin
 from tests.aggregator.made_up import ADAM, gpu, ok, outcome, record

@@ -6,7 +6,7 @@ import pytest
 import fleetbench
 from fleetbench.aggregator import references
 from fleetbench.aggregator.store.files import Store
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.skus import Catalogue
 from tests.aggregator.history import History
 

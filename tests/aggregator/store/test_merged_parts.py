@@ -4,7 +4,7 @@ import pytest
 
 from fleetbench.aggregator.store.files import Store
 from fleetbench.aggregator.store.writer import RunWriter
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.plan import Result
 from tests.aggregator.made_up import BF16, column, gpu, ok, outcome, select
 

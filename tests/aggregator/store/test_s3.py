@@ -19,7 +19,7 @@ import fleetbench
 from fleetbench.aggregator.store import parquet, s3, s3_cache, s3_endpoint
 from fleetbench.aggregator.store.files import Store
 from fleetbench.cli import main
-from fleetbench.schemas.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError, RunError
 from tests.aggregator.history import History
 from tests.aggregator.newer_release import check_added_column
 from tests.aggregator.seaweed import BUCKET, Seaweed

@@ -12,7 +12,7 @@ import pytest
 
 from fleetbench.aggregator.store.files import Store
 from fleetbench.aggregator.store.s3_endpoint import Endpoint
-from fleetbench.schemas.errors import FleetbenchError, InputError
+from fleetbench.plumbing.errors import FleetbenchError, InputError
 
 HERE = "http://127.0.0.1:1"
 

@@ -13,8 +13,8 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import compact, parquet
 from fleetbench.aggregator.store.files import Store
 from fleetbench.aggregator.store.writer import RunWriter
+from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.errors import InputError, RunError
 from fleetbench.schemas.plan import Result
 from tests.aggregator.made_up import BF16, FP64, column, files, gpu, ok, outcome, record, select
 

@@ -8,7 +8,7 @@ import pytest
 
 from fleetbench.kernels.compile import hiprtc
 from fleetbench.kernels.kernel import Program
-from fleetbench.schemas.errors import RunError
+from fleetbench.plumbing.errors import RunError
 from tests.tools import need
 
 AUDIT = Program("audit", "gfx1201")

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-from fleetbench.schemas.errors import InputError
+from fleetbench.plumbing.errors import InputError
 
 _MOST_NAMES = 1_000_000
 _NUMBERS = re.compile(r"\[([0-9]{1,18}(?:-[0-9]{1,18})?(?:,[0-9]{1,18}(?:-[0-9]{1,18})?)*)\]")

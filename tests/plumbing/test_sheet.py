@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.sheet import parse_sheet, read_sheet
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.sheet import parse_sheet, read_sheet
 
 KNOWN = ("node", "time_ms")
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from fleetbench.schemas.errors import RunError, describe
+from fleetbench.plumbing.errors import RunError, describe
 
 START_S = 120.0  # to start Python and import NumPy, perhaps from a cold network disk
 _KILL_S = 10.0  # wait no longer: SIGKILL does not end a process stuck in a GPU driver

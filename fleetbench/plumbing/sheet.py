@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.text import plural, read_text
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.text import plural, read_text
 
 if TYPE_CHECKING:
     import _csv

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetbench.schemas.errors import InputError, describe
-from fleetbench.schemas.text import format_bytes, parse_duration, read_text
+from fleetbench.plumbing.errors import InputError, describe
+from fleetbench.plumbing.text import format_bytes, parse_duration, read_text
 
 UNITS = {"": 1, "s": 1, "m": 60, " H": 3600, "d": 86400}
 

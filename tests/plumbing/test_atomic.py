@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from fleetbench.schemas import atomic
+from fleetbench.plumbing import atomic
 
 
 def test_a_replaced_file_keeps_its_mode_and_an_open_reader_its_content(tmp_path):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetbench.schemas.errors import InputError
-from fleetbench.schemas.hostlist import expand, split
+from fleetbench.plumbing.errors import InputError
+from fleetbench.plumbing.hostlist import expand, split
 
 
 def names(text):

@@ -1,0 +1,1 @@
+"""What any program needs: errors, child processes, atomic files, and readers of text."""
