@@ -202,7 +202,7 @@ def main() -> None:
             with bench_for(session, device, case) as bench:
                 figures = hold(bench, contenders_of(bench))
             (peer_name, peer), *ours = figures.items()
-            size = f"{case.size.m}³" if case.shape else f"{case.elements:,}"
+            size = f"{case.elements:,}" if isinstance(case, Adam) else f"{case.size.m}³"
             for name, own in ours:
                 print(
                     f"| {name} | {size} | {own.rate:,.1f} | {peer_name} | {peer.rate:,.1f} "

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, NewType, Self
 
 from fleetbench.plumbing.errors import InputError, unknown
 from fleetbench.plumbing.text import parse_duration
@@ -22,17 +22,8 @@ DEFAULT_SEED = 1
 DRAWN_SEEDS = range(2**48, 2**49)
 """A run draws its seed from these. They stay out of a case's id, so that its history goes on."""
 
-
-class Op(str):
-    """An operation's name. Users' programs may read it as they would a member of an enum."""
-
-    @property
-    def name(self) -> str:
-        return self.upper()
-
-    @property
-    def value(self) -> str:
-        return str(self)
+Op = NewType("Op", str)
+"""An operation's name, as `--op` takes it."""
 
 
 class Impl(StrEnum):
@@ -109,10 +100,6 @@ class Case:
         None, "ARCH", "Run another architecture's kernels, such as sm_80's.", word, repeatable=True
     )
     name: str | None = parameter(None, "TEXT", "A label for the case, in reports.", _parse_name)
-
-    if not TYPE_CHECKING:  # users' programs may read these of any case, but our code may not
-        shape, batch, layout, alpha, beta, elements = None, 1, "tn", 1.0, 0.0, None
-        acc_dtype = DType.INT32
 
     def __post_init__(self) -> None:
         if self.kernel_arch and self.impl is Impl.VENDOR:

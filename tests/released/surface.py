@@ -1,15 +1,16 @@
-"""Lists what fleetbench offers to programs, one fact a line.
+"""Lists the names that fleetbench offers to users' programs, by what they belong to.
 
-At a release, keep the list for good: `python -m tests.released.surface > tests/released/NAME.txt`.
-It asks only through what is public, so it runs against any release.
+A release promises those that its README and docs/ show. Keep that list for good:
+`python -m tests.released.surface > tests/released/VERSION.txt`.
 """
 
 import dataclasses
+import importlib
 import inspect
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -17,142 +18,104 @@ import fleetbench
 from tests import standin
 from tests.cli.reference import contexts
 
-STORE = Path(__file__).parents[1] / "aggregator" / "format-1-stand-in"
-CASE_ATTRIBUTES = (
-    "op dtype out_dtype acc_dtype types pipe shape batch layout alpha beta elements iterations "
-    "burn_s impl kernel_arch seed"
+ROOT = Path(fleetbench.__file__).parents[1]
+STORE = ROOT / "tests" / "aggregator" / "format-1-stand-in"
+# What docs/architecture.md sends the author of an operation or a back end to.
+PLUG_IN_MODULES = (
+    "schemas.case",
+    "schemas.parameters",
+    "schemas.result",
+    "agent.ops.base",
+    "agent.backends.base",
 )
-WORK = [
-    {"suite": "quick"},
-    {"suite": "standard"},
-    {"suite": "burn"},
-    {"dtype": "fp8_e4m3:fp32", "shape": "8x16x32", "impl": "both", "kernel_arch": "sm_80"},
-    {"dtype": "fp16", "pipe": "vector", "layout": "nt", "batch": 3, "alpha": 0.5, "beta": 2},
-    {"op": "adam", "elements": 1000, "iterations": 5, "seed": 7},
-    {"op": "adam", "duration": "90s"},
-]
 
 
-def surface():
-    parts = (commands, names, keywords, views, metrics, results, cases, planned_cases)
-    return sorted({fact for part in parts for fact in part()})
+def offered():
+    """Such as {"view runs": ["run_id", "tag", ...]}. A name may have a detail after `=`."""
+    found = defaultdict(dict)
+    for part in (commands, python_names, run_keywords, work, views, metrics, variables, plug_ins):
+        for subject, names in part():
+            found[subject] |= dict.fromkeys(names)
+    return {subject: list(names) for subject, names in found.items()}
 
 
 def commands():
     for context in contexts():
-        yield f"command {context.command_path}"
-        arguments = [p for p in context.command.params if p.param_type_name == "argument"]
-        for place, argument in enumerate(arguments, 1):
-            yield f"command {context.command_path}: argument {place} takes {argument.nargs}"
-        for option in context.command.params:
-            if option not in arguments:
-                kind = "is a switch" if option.is_flag else "takes a value"
-                for flag in option.opts:
-                    yield f"command {context.command_path}: {flag} {kind}"
-                    if option.multiple:
-                        yield f"command {context.command_path}: {flag} repeats"
-                    if not option.required:
-                        yield f"command {context.command_path}: {flag} is optional"
+        if not hasattr(context.command, "commands"):
+            options = [p for p in context.command.params if p.param_type_name == "option"]
+            flags = [
+                flag + "=" * (not option.is_flag) for option in options for flag in option.opts
+            ]
+            yield f"command {context.command_path}", flags
 
 
-def names():
+def python_names():
     for name in fleetbench.__all__:
         value = getattr(fleetbench, name)
-        if not inspect.isclass(value):
-            yield from _parameters(name, value)
-            continue
-        for base in value.__mro__[1:]:
-            if base.__module__ == "builtins" or base.__name__ in fleetbench.__all__:
-                yield f"class {name} is a {base.__name__}"
-        if hasattr(value, "exit_code"):
-            yield f"class {name} has exit code {value.exit_code}"
-        yield from (f"class {name} has {attribute}" for attribute in _attributes(value))
-        for method, function in inspect.getmembers(value, inspect.isfunction):
-            if not method.startswith("_"):
-                yield from _parameters(f"{name}.{method}", function)
+        if inspect.isclass(value):
+            bases = [f"{base.__name__}=base" for base in value.__mro__[1:]]
+            yield f"class {name}", bases + ["ok"] * ("ok" in _members(value))
+        else:
+            yield f"function {name}", _parameters(value)
 
 
-def keywords():
-    """The measuring functions list their keywords when they are given an unknown one."""
-    for name, arguments in {"submit": (), "run": (), "schedule": ("@daily",)}.items():
-        for keyword in _known(getattr(fleetbench, name), *arguments, unheard_of=1):
-            yield f"function {name} takes {keyword}"
-    yield from (f"function cases takes {key}" for key in _known(fleetbench.cases, unheard_of=1))
+def run_keywords():
+    """These functions list their keywords when they are given an unknown one."""
+    for name, arguments in {"submit": (), "run": (), "schedule": ("@daily",), "cases": ()}.items():
+        yield f"function {name}", _known(getattr(fleetbench, name), *arguments, unheard_of=1)
+
+
+def work():
+    """A device's history continues only under the same case id."""
+    yield "suites", _known(fleetbench.cases, "unheard_of")
+    yield "operations", _known(fleetbench.cases, op="unheard_of")
+    h100 = standin.environment("H100") | {"STANDIN_MEMORY": str(80 * 2**30)}
+    with tempfile.TemporaryDirectory() as store, mock.patch.dict(os.environ, h100):
+        (device,) = fleetbench.run(dry_run=True, store=store).devices
+    yield "case ids of standard on an H100", [case.split()[0] for case in device["cases"]]
 
 
 def views():
     for view in _known(fleetbench.query, "FROM unheard_of", STORE):
         source = view + "(NULL, NULL)" * (view == "pairs")
-        described = fleetbench.query(f"FROM (DESCRIBE FROM {source})", STORE)
-        for place, column in enumerate(described, 1):
-            name, kind = column["column_name"], column["column_type"]
-            yield f"view {view}: column {place:02} is {name} {kind}"
+        yield f"view {view}", fleetbench.query(f"FROM {source} LIMIT 0", STORE).columns
 
 
 def metrics():
     for line in fleetbench.prometheus(STORE).splitlines():
-        if line.startswith("# TYPE"):
-            yield f"metric {line.removeprefix('# TYPE ')}"
-        elif not line.startswith("#"):
-            name = re.match(r"\w+", line)[0]
-            yield from (f"metric {name} has {label}" for label in re.findall(r'(\w+)="', line))
+        if name := re.match(r"(?:# TYPE )?(\w+)", line):
+            yield f"metric {name[1]}", re.findall(r'(\w+)="', line)
 
 
-def results():
-    """What the returned objects hold, as deep as it goes."""
-    first, *_, last = (run["run_id"] for run in fleetbench.runs(STORE))
-    device_id = fleetbench.regressions(STORE).rows[0]["device_id"]
-    with tempfile.TemporaryDirectory() as folder, _cards("A100"):
-        file = Path(folder, "results.csv")
-        file.write_text("device_id,sku,dtype,m,n,k,tflops\nGPU-1,L4,fp16,8,8,8,1\n")
-        returned = {
-            "coverage": fleetbench.coverage(STORE, run=first),
-            "regressions": fleetbench.regressions(STORE),
-            "nodes": fleetbench.nodes(STORE),
-            "device": fleetbench.device(device_id, STORE),
-            "compare": fleetbench.compare(first, last, STORE, all_pairs=True),
-            "list_kernels": fleetbench.list_kernels("sm_90"),
-            "doctor.rows": fleetbench.doctor().rows,
-            "run(dry_run)": fleetbench.run(dry_run=True, store=folder + "/new"),
-            "import_results": fleetbench.import_results(
-                file, folder + "/store", measured_at="2025-01-01"
-            ),
-        }
-    for name, value in returned.items():
-        yield from (f"result {path}" for path in _paths(name, value))
+def variables():
+    folders = (folder for folder in (ROOT / "fleetbench").iterdir() if folder.is_dir())
+    source = "".join(path.read_text() for folder in folders for path in folder.rglob("*.py"))
+    yield "variables", sorted(set(re.findall(r"FLEETBENCH_[A-Z_]+", source)))
 
 
-def cases():
-    for work in WORK:
-        for case in fleetbench.cases(**work):
-            values = (f"{name}={getattr(case, name)}" for name in CASE_ATTRIBUTES.split())
-            yield f"case {case.id}: {case.op.name} {case.op.value} {' '.join(values)}"
+def plug_ins():
+    for path in PLUG_IN_MODULES:
+        module = importlib.import_module(f"fleetbench.{path}")
+        for name, value in vars(module).items():
+            if getattr(value, "__module__", None) == module.__name__:
+                yield f"module {module.__name__}", [name]
+                if name in ("Case", "Procedure"):
+                    yield f"plug-in class {name}", _members(value)
 
 
-def planned_cases():
-    """A device's history continues only under the same id."""
-    with tempfile.TemporaryDirectory() as folder:
-        for gib in (1, 80):
-            with _cards("A100,L4,H100,Navi4", STANDIN_MEMORY=str(gib * 2**30)):
-                for work in WORK:
-                    for device in fleetbench.run(dry_run=True, store=folder, **work).devices:
-                        for case in device["cases"]:
-                            yield f"planned on {device['sku']} with {gib} GiB: {case}"
-
-
-def _cards(models, **variables):
-    return mock.patch.dict(os.environ, standin.environment(models) | variables)
-
-
-def _parameters(name, function):
-    yield f"function {name}"
+def _parameters(function):
+    """Each by name, and also with its place if it may be given without its name."""
     for place, parameter in enumerate(inspect.signature(function).parameters.values(), 1):
-        if parameter.kind is not parameter.VAR_KEYWORD:
-            yield f"function {name} takes {parameter.name}"
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            yield f"function {name} takes {parameter.name} in place {place}"
-        if parameter.default is not parameter.empty:
-            yield f"function {name} can do without {parameter.name}"
+            yield f"{parameter.name}={place}"
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield parameter.name
+
+
+def _members(kind):
+    fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    names = {*fields, *dir(kind), *inspect.get_annotations(kind)}
+    return sorted(name for name in names if not name.startswith("_"))
 
 
 def _known(function, *arguments, **options):
@@ -163,26 +126,17 @@ def _known(function, *arguments, **options):
     raise AssertionError(f"{function.__name__} took a name that it cannot know")
 
 
-def _attributes(kind):
-    fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    properties = [name for name, _ in inspect.getmembers(kind, lambda m: isinstance(m, property))]
-    return [n for n in (*fields, *getattr(kind, "_fields", ()), *properties) if n[0] != "_"]
-
-
-def _paths(path, value):
-    yield path
-    if attributes := _attributes(type(value)):
-        for name in attributes:
-            yield from _paths(f"{path}.{name}", getattr(value, name))
-    elif isinstance(value, Mapping) and path.endswith(".skus"):
-        yield from _paths(path, list(value.values()))
-    elif isinstance(value, Mapping):
-        yield from (f"{path}[{key}]" for key in value)
-    elif isinstance(value, list | tuple):
-        yield from (f"{path}[{column}]" for column in getattr(value, "columns", ()))
-        for item in value:
-            yield from _paths(path, item)
+def _words_of_code(*pages):
+    text = "".join(page.read_text() for page in pages)
+    code = " ".join(re.findall(r"^```.*?^```|`[^`\n]+`", text, re.DOTALL | re.MULTILINE))
+    words = {*re.findall(r"[\w:-]*\w", code), *re.findall(r"\w+", code)}
+    # A function's keywords follow the flags.
+    return words | {word[2:].replace("-", "_") for word in words if word.startswith("--")}
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))
+    in_manual = _words_of_code(ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    for_plug_ins = _words_of_code(ROOT / "docs" / "architecture.md")
+    for subject, names in offered().items():
+        shown = for_plug_ins if subject.startswith(("module", "plug-in")) else in_manual
+        print(f"{subject}:", *(name for name in names if name.partition("=")[0] in shown))

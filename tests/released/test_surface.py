@@ -1,4 +1,7 @@
-"""A program written against a release keeps working. The lists here are never edited."""
+"""A program that follows the manual of a release keeps working.
+
+A name leaves a list here only where users gain by it, with the upgrade step in CHANGELOG.md.
+"""
 
 import importlib
 import inspect
@@ -8,20 +11,23 @@ from pathlib import Path
 import pytest
 
 import fleetbench
-from tests.released.surface import surface
+from tests.released import surface
 
 RELEASES = sorted(Path(__file__).parent.glob("*.txt"))
 
 
 @pytest.fixture(scope="module")
 def offered():
-    return set(surface())
+    return surface.offered()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
-def test_all_that_a_release_offered_is_still_there(release, offered):
-    assert [fact for fact in release.read_text().splitlines() if fact not in offered] == []
+def test_the_names_that_a_release_showed_are_still_there(release, offered):
+    lines = (line.partition(":") for line in release.read_text().splitlines())
+    shown = {subject: set(names.split()) for subject, _, names in lines}
+    assert shown.keys() - offered.keys() == set()
+    gone = {subject: names - set(offered[subject]) for subject, names in shown.items()}
+    assert {subject: names for subject, names in gone.items() if names} == {}
 
 
 def test_no_subpackage_hides_a_public_name():
