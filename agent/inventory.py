@@ -12,7 +12,7 @@ from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
 from fleetbench.plumbing.errors import describe, unknown
 from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import CPU, Device, Fault, Node
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import ReasonCode, Status
 
 DISCOVERY_S = 60.0  # without persistence mode, the driver takes seconds to wake each GPU
 
@@ -42,7 +42,11 @@ def find_devices(backend: str | None) -> list[Device] | Fault:
         cure = "see whether nvidia-smi or amd-smi hangs too, and read dmesg"
         return Fault(f"the search for devices {error}", cure, Status.TIMEOUT)
     except CrashError as error:
-        return Fault(f"the search for devices {error}", "check the node's driver and packages")
+        return Fault(
+            f"the search for devices {error}",
+            "check the node's driver and packages",
+            code=ReasonCode.CRASH,
+        )
 
 
 def placeholders(count: int, fault: Fault, backend: str | None, first: int = 0) -> list[Device]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetbench.agent.backends.cuda import INSTALL
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import ReasonCode, Status
 
 BUS = Path("/sys/bus/pci/devices")
 _VENDORS = {"0x10de": ("nvidia", "cuda"), "0x1002": ("amd", "hip")}
@@ -94,4 +94,4 @@ def _fault(vendor: str, slot: Path) -> Fault:
     if not find_spec("pynvml"):
         return Fault("an NVIDIA GPU is here, but no CUDA extra", f"{INSTALL}, {_OR_CPU}")
     cure = f"get nvidia-smi to work (reboot after an upgrade, give a container the GPU), {_OR_CPU}"
-    return Fault(f"{found}, but NVML does not list it", cure)
+    return Fault(f"{found}, but NVML does not list it", cure, code=ReasonCode.DRIVER)

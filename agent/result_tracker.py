@@ -51,7 +51,7 @@ def track_results(
         answer
         for at, target in enumerate(plan)
         if (fault := target.device.fault)
-        for answer in same_for_all({at: target}, Outcome(fault.status, str(fault)))
+        for answer in same_for_all({at: target}, fault.outcome)
     )
     work = {at: target for at, target in enumerate(plan) if not target.device.fault}
     rest = Status.LOST, "the node gave no result"

@@ -13,7 +13,7 @@ from fleetbench.plumbing.errors import describe
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.plan import Target
-from fleetbench.schemas.result import Outcome, Status
+from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
 _RETRY_S = 3.0
 _CLOSE_S = 10.0
@@ -111,7 +111,8 @@ def _run_cases(
         if not child.end(0 if stop.is_set() else _CLOSE_S):
             # A new child would mistake the stuck one for another job, and report the GPU busy.
             reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
-            yield from [Outcome(Status.LOST, reason)] * (len(cases) - done)
+            stuck = Outcome(Status.LOST, reason, reason_code=ReasonCode.UNKILLABLE)
+            yield from [stuck] * (len(cases) - done)
 
 
 def _open(

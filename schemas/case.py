@@ -177,6 +177,7 @@ class Case:
             "case_name": self.name,
             "op": self.op,
             "seed": self.seed,
+            "burn_s": self.burn_s,
             "borrowed": self.kernel_arch is not None,
         }
 

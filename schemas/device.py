@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fleetbench.schemas.dtypes import DType, Pipe
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
 CPU = "cpu"
 
@@ -15,9 +15,17 @@ class Fault:
     cause: str
     cure: str
     status: Status = Status.ERROR
+    code: ReasonCode | None = None
+    """If left out, an error is one of set-up, and what is lost is the device."""
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.cure}"
+
+    @property
+    def outcome(self) -> Outcome:
+        """Of each case that the fault keeps from running."""
+        usual = {Status.ERROR: ReasonCode.SETUP, Status.LOST: ReasonCode.DEVICE_GONE}
+        return Outcome(self.status, str(self), reason_code=self.code or usual.get(self.status))
 
 
 @dataclass(frozen=True)

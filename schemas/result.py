@@ -44,6 +44,35 @@ class Status(StrEnum):
     PENDING = "pending"
 
 
+class ReasonCode(StrEnum):
+    """Why a status is not `ok`. The rules read this, and people read `reason`."""
+
+    MISMATCH = "mismatch"
+    UNSUPPORTED = "unsupported"
+    IN_USE = "in_use"
+    HANG = "hang"
+    CRASH = "crash"
+    SETUP = "setup"
+    """A package, a permission or a setting of the node keeps the device from being used."""
+    DRIVER = "driver"
+    """The driver does not start, as when it no longer matches its library."""
+    UNKILLABLE = "unkillable"
+    DEVICE_GONE = "device_gone"
+    NODE_GONE = "node_gone"
+    UNFINISHED = "unfinished"
+
+
+_USUAL_REASON = {
+    Status.WRONG: ReasonCode.MISMATCH,
+    Status.UNSUPPORTED: ReasonCode.UNSUPPORTED,
+    Status.BUSY: ReasonCode.IN_USE,
+    Status.TIMEOUT: ReasonCode.HANG,
+    Status.ERROR: ReasonCode.CRASH,
+    Status.LOST: ReasonCode.NODE_GONE,
+    Status.PENDING: ReasonCode.UNFINISHED,
+}
+
+
 @dataclass(frozen=True)
 class Code:
     """What ran."""
@@ -173,8 +202,12 @@ class Outcome:
     evidence: Evidence = field(default_factory=Evidence)
     telemetry: Telemetry = field(default_factory=Telemetry)
     measured_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    reason_code: ReasonCode | None = None
+    """If left out, the usual one for the status."""
 
     def __post_init__(self) -> None:
+        if self.reason_code is None:
+            vars(self)["reason_code"] = _USUAL_REASON.get(self.status)
         if self.status is not Status.OK and self.rates != Rates():
             raise ValueError("only a verified result has a rate")
 
@@ -184,7 +217,8 @@ class Outcome:
         if unpickled:
             return unpickled
         values = (value for group in _GROUPS for value in vars(getattr(self, group)).values())
-        return (self.status.value, self.reason, self.measured_at.astimezone(UTC), *values)
+        code = self.reason_code and self.reason_code.value
+        return (self.status.value, self.reason, code, self.measured_at.astimezone(UTC), *values)
 
     @property
     def sustained(self) -> float | None:
@@ -195,8 +229,9 @@ class Outcome:
         return self.flat()
 
     def __setstate__(self, flat: tuple[Any, ...]) -> None:
-        status, reason, measured_at = flat[:3]
+        status, reason, code, measured_at = flat[:4]
         vars(self).update(status=Status(status), reason=reason, measured_at=measured_at, _flat=flat)
+        vars(self)["reason_code"] = code and ReasonCode(code)
 
     if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
@@ -215,7 +250,7 @@ _GROUPS: dict[str, Any] = {
     "telemetry": Telemetry,
 }
 FLAT = (
-    *("status", "reason", "measured_at"),
+    *("status", "reason", "reason_code", "measured_at"),
     *(each.name for group in _GROUPS.values() for each in fields(group)),
 )
 _get_rates = itemgetter(*map(FLAT.index, RATE_COLUMNS))
@@ -268,6 +303,8 @@ _CONTEXT = (
     Column(36, "borrowed", "BOOLEAN", "Whether `--kernel-arch` chose the kernel"),
     Column(40, "status", "TEXT", "See below"),
     Column(41, "reason", "TEXT", "Why the status is not `ok`"),
+    Column(87, "reason_code", "TEXT", "The same as a code; see below"),
+    Column(88, "burn_s", "DOUBLE", "How long a burn was to last. NULL if the case is no burn"),
     Column(86, "case_name", "TEXT", "The `name` that its suite gave the case"),
     Column(45, "pct_of_peak", "DOUBLE", "The rate against the SKU's dense peak or its bandwidth"),
 )

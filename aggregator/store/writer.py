@@ -19,7 +19,7 @@ from fleetbench.aggregator.store.rows import plan_tables, to_table
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.plan import Plan, Result
-from fleetbench.schemas.result import Outcome, Status
+from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
 # Executors report at least once a second, so no row waits more than two.
 _FLUSH_S = 1.0
@@ -68,9 +68,14 @@ class RunWriter:
         if len(self._waiting) >= _MAX_WAITING_ROWS or self._clock() - self._flushed_at >= _FLUSH_S:
             self.flush()
 
-    def give_up(self, rows: pa.Table, reason: str) -> None:
-        """Records planned rows as `lost`, because their device is gone."""
-        changes = {"status": str(Status.LOST), "reason": reason, "measured_at": datetime.now(UTC)}
+    def give_up(self, rows: pa.Table, reason: str, code: ReasonCode) -> None:
+        """Records planned rows as `lost`, because their device or its node is gone."""
+        changes = {
+            "status": str(Status.LOST),
+            "reason": reason,
+            "reason_code": str(code),
+            "measured_at": datetime.now(UTC),
+        }
         for name, value in changes.items():
             column = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(rows))
             rows = rows.set_column(SCHEMA.get_field_index(name), name, column)

@@ -144,8 +144,7 @@ class Job:
             plan, lost = resume.remaining(run, pending, nodes, executor.description)
             self._announce(executor, plan, [f"Resuming {plural(len(pending), 'case')}."])
             self._is_resumable = True
-            if len(lost):
-                self._writer.give_up(lost, resume.LOST_REASON)
+            resume.give_up(lost, nodes, self._writer)
             if plan:
                 self._execute(executor, plan)
 

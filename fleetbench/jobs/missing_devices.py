@@ -21,7 +21,7 @@ from fleetbench.jobs.request import Request
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import CPU, Device, Fault, Node
 from fleetbench.schemas.plan import Target
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import ReasonCode, Status
 from fleetbench.schemas.skus import Sku
 
 Known = dict[str, Any]
@@ -30,11 +30,17 @@ _RETIRE = "or `fleetbench retire` it if it is gone for good"
 _VANISHED = Fault(
     "the node no longer lists this device", f"check its bus and dmesg, {_RETIRE}", Status.LOST
 )
-_NODE_GONE = Fault("the node has left the cluster", f"start Ray there, {_RETIRE}", Status.LOST)
+_NODE_GONE = Fault(
+    "the node has left the cluster",
+    f"start Ray there, {_RETIRE}",
+    Status.LOST,
+    ReasonCode.NODE_GONE,
+)
 _NOT_JOINED = Fault(
     "the node is expected, and has not joined the cluster",
     "start Ray there, or take it out of the --expect file",
     Status.LOST,
+    ReasonCode.NODE_GONE,
 )
 _VENDOR_OF = {"cuda": "nvidia", "hip": "amd"}
 

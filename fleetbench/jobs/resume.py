@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetbench.agent import planning
 from fleetbench.agent.selection import Selection
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.store.files import open_store
-from fleetbench.aggregator.store.writer import read_settings
+from fleetbench.aggregator.store.writer import RunWriter, read_settings
 from fleetbench.jobs import settings
 from fleetbench.jobs.options import RunOptions
 from fleetbench.jobs.request import Request, execution
@@ -21,9 +22,11 @@ from fleetbench.plumbing.errors import InputError, RunError, describe
 from fleetbench.schemas import ops
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.plan import Plan, Target
+from fleetbench.schemas.result import ReasonCode
 from fleetbench.schemas.skus import load_catalogue
 
-LOST_REASON = "the device was not there when the run was resumed"
+_DEVICE_GONE = "the device was not there when the run was resumed", ReasonCode.DEVICE_GONE
+_NODE_GONE = "the node was not there when the run was resumed", ReasonCode.NODE_GONE
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,14 @@ def remaining(
             plan.append(dataclasses.replace(target, cases=tuple(cases)))
     lost = [number for cases in row_numbers.values() for number in cases.values()]
     return Remaining(tuple(plan), pending.take(pa.array(lost, pa.int64())))
+
+
+def give_up(lost: pa.Table, nodes: Sequence[Node], writer: RunWriter) -> None:
+    """A device that is gone from a node that answers is a finding. Of a silent node, nothing is."""
+    answers = pc.is_in(lost["node"], pa.array([node.name for node in nodes], pa.string()))
+    for chosen, why in ((answers, _DEVICE_GONE), (pc.invert(answers), _NODE_GONE)):
+        if rows := lost.filter(chosen):
+            writer.give_up(rows, *why)
 
 
 def _as_planned(target: Target, row: dict[str, Any], stored: settings.Settings) -> Target:

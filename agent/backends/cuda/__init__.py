@@ -9,6 +9,7 @@ from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import nvrtc
 from fleetbench.plumbing.errors import FleetbenchError, RunError, UnsupportedError, describe
 from fleetbench.schemas.device import Device, Fault
+from fleetbench.schemas.result import ReasonCode
 
 INSTALL = "install fleetbench[cuda13], or fleetbench[cuda12] for a V100 or a driver before 580"
 
@@ -47,7 +48,8 @@ def _runtime() -> tuple[dict[str, int], Fault | None]:
         ordinals, newest = driver.ordinals(), driver.newest_cuda()
     except RunError as error:
         cure = "check the permissions of /dev/nvidia*, nvidia-uvm and the fabric manager"
-        return {}, Fault(f"the driver lists the card, but CUDA does not start ({error})", cure)
+        cause = f"the driver lists the card, but CUDA does not start ({error})"
+        return {}, Fault(cause, cure, code=ReasonCode.DRIVER)
     if compiler[0] > newest:
         cause = f"the driver runs CUDA {newest}, and {nvrtc.version()} is newer"
         return ordinals, Fault(
@@ -64,7 +66,11 @@ def _assess(device: Device, ordinals: dict[str, int], fault: Fault | None) -> De
     if device.fault or not device.arch:
         return device
     if ordinal is None and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        fault = Fault("the driver lists the card, but CUDA does not", "look for an Xid in dmesg")
+        fault = Fault(
+            "the driver lists the card, but CUDA does not",
+            "look for an Xid in dmesg",
+            code=ReasonCode.DRIVER,
+        )
         return dataclasses.replace(device, fault=fault)
     try:
         configs = architectures.for_card(device.arch).configs

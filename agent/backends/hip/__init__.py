@@ -11,7 +11,7 @@ from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import hiprtc
 from fleetbench.plumbing.errors import RunError, describe
 from fleetbench.schemas.device import Device, Fault
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import ReasonCode, Status
 
 if TYPE_CHECKING:
     from fleetbench.agent.backends.hip.driver import Shown
@@ -70,7 +70,11 @@ def _runtime() -> tuple[dict[str, "Shown"], Fault | None]:
         return {}, Fault(f"{cause} (libamdhip64 cannot be used)", _ROCM)
     except RunError as error:
         cause = f"the driver lists the card, but HIP does not start ({error})"
-        return {}, Fault(cause, "get rocminfo to work, and look for amdgpu's errors in dmesg")
+        return {}, Fault(
+            cause,
+            "get rocminfo to work, and look for amdgpu's errors in dmesg",
+            code=ReasonCode.DRIVER,
+        )
 
 
 def _describe(card: kfd.Card, index: int, shown: "Shown | None") -> Device:
