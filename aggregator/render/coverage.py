@@ -37,8 +37,7 @@ def table(report: Report) -> Iterator[Line]:
             tone = Tone.BAD if row["failed"] or row["missing"] else Tone.PLAIN
             yield from (Line(text, tone) for text in layout.lines(row))
         if lacking := [row["case_id"] for row in rows if _is_unsupported(row)]:
-            names = ", ".join(dict.fromkeys(lacking))
-            yield from wrap(f"unsupported: {names}", Tone.QUIET, len(_INDENT), hang=2)
+            yield from wrap(f"unsupported: {_in_brief(lacking)}", Tone.QUIET, len(_INDENT), hang=2)
         yield Line()
 
 
@@ -106,6 +105,14 @@ def _heading(sku: str | None, population: Population) -> str:
     noun = "device" if sku is None else "CPU" if population.is_cpu else "GPU"
     count = f"{plural(population.devices, noun)} on {plural(population.nodes, 'node')}"
     return f"{printable(sku or 'Not identified')}: {count}"
+
+
+def _in_brief(case_ids: Sequence[str]) -> str:
+    """A long list of what a device lacks would bury what was measured."""
+    names = dict.fromkeys(case_ids)
+    if len(names) <= 2:
+        return ", ".join(names)
+    return f"{len(case_ids):,} cases, which `fleetbench report coverage --format csv` names"
 
 
 def _is_unsupported(row: Row) -> bool:

@@ -16,6 +16,11 @@ from fleetbench.plumbing.errors import RunError
 DryRunOption = Annotated[
     bool, option("--dry-run", None, "Show the plan and its duration, and write nothing.")
 ]
+_WITH_NO_GPU = """
+To test GPUs, try:
+  fleetbench gate                                    on a GPU machine: is it fit for a job?
+  fleetbench submit --all-nodes --address HOST:PORT  every GPU of a Ray cluster
+  fleetbench doctor                                  if this machine should have shown one"""
 
 
 def submit(
@@ -87,6 +92,9 @@ def _measure(measure: Callable[..., Any], dry_run: bool, format: Format, keyword
         print_preview(result, format)
     else:
         _conclude_and_exit(result, format)
+        if not keywords.get("backend") and any(sku.is_cpu for sku in result.skus.values()):
+            for line in _WITH_NO_GPU.splitlines():
+                say(line)
 
 
 def _conclude_and_exit(result: "fleetbench.Report", format: Format) -> None:

@@ -30,6 +30,20 @@ def test_submit_measures_the_cpu_through_a_private_ray_and_says_so(cli):
     assert cli("report coverage --run latest") == (0, reply.out, "")
 
 
+def test_with_no_gpu_the_unsupported_cases_get_one_line_and_it_says_what_to_try(cli):
+    if not all(target.device.is_cpu for target in fleetbench.doctor().targets):
+        pytest.skip("this machine has a GPU")
+    reply = cli(f"run {SMALL} --iterations 3")
+    (line,) = (line for line in reply.out.splitlines() if "unsupported:" in line)
+    assert " cases, which " in line
+    assert "gemm-bf16" not in reply.out
+    assert "gemm-bf16" in cli("report coverage --format csv").out
+    assert "fleetbench gate" in reply.err
+    assert (
+        "fleetbench gate" not in cli(f"run {SMALL} --iterations 3 --dtype fp32 --backend cpu").err
+    )
+
+
 def test_an_address_that_does_not_answer_is_one_line_and_exit_3(cli):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
