@@ -19,7 +19,7 @@ from fleetbench.aggregator.sql_loader import VIEWS
 from fleetbench.aggregator.store import snapshot
 from fleetbench.aggregator.store.files import Store
 from fleetbench.plumbing.errors import InputError, RunError, unknown
-from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
+from fleetbench.schemas.arrow import DECISION_SCHEMA, INCIDENT_LOG_SCHEMA, SCHEMA
 
 # The table functions that only read, and run no SQL that they are given as text.
 _HARMLESS = re.compile(
@@ -64,10 +64,11 @@ class Database(AbstractContextManager["Database"]):
             "published": sql_loader.scan(files.published, SCHEMA),
             "unfinished": sql_loader.scan(files.unfinished, SCHEMA),
             "decided": sql_loader.scan(files.decisions, DECISION_SCHEMA),
+            "incident_log": sql_loader.scan(files.incident_log, INCIDENT_LOG_SCHEMA),
             "reference_rates": sql_loader.values(own_references),
         }
         self._connection.execute(sql_loader.preamble(sources, max_age_s, self.peer_by))
-        paths = (*files.published, *files.unfinished, *files.decisions)
+        paths = (*files.published, *files.unfinished, *files.decisions, *files.incident_log)
         self._is_small = files.total_bytes < _SMALL_STORE_BYTES
         self._connection.execute(
             "SET allowed_paths = ?", [[*paths, *map(sql_loader.unglob, paths)]]

@@ -21,7 +21,7 @@ RULES = _FOLDER / "rules"
 # The public views. Their columns are a promise to users.
 VIEWS = (
     *("results", "decisions", "runs", "run_coverage", "latest_results", "coverage"),
-    *("devices", "standings", "findings", "regressions", "nodes", "pairs"),
+    *("devices", "standings", "findings", "regressions", "nodes", "pairs", "incidents"),
 )
 # These are costly to compute or to plan, so each is computed once, as a table.
 _MATERIALIZED = {
@@ -31,6 +31,7 @@ _MATERIALIZED = {
     *("reference_matches", "slow_series", "slow_spells", "behind_peers", "low_series"),
     *("wrong_rows", "outvoted", "troubled_rows", "device_readings", "open_findings", "findings"),
     *("decisions", "gaps", "replacements", "regressions", "nodes", "coverage", "device_status"),
+    *("unlogged_events", "incident_findings", "outages"),
 }
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fleetbench.aggregator import references, sql_loader
 from fleetbench.aggregator.store import compact, snapshot
-from fleetbench.aggregator.store.files import DECISIONS, RESULTS, RUNS, Store
-from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
+from fleetbench.aggregator.store.files import DECISIONS, INCIDENTS, RESULTS, RUNS, Store
+from fleetbench.schemas.arrow import DECISION_SCHEMA, INCIDENT_LOG_SCHEMA, SCHEMA
 
 _HEADER = """-- fleetbench's views, over the store's files as they were when this was written.
 SET TimeZone = 'UTC';"""
@@ -25,6 +25,7 @@ def script(store: Store) -> str:
         "published": sql_loader.scan(paths(RESULTS), SCHEMA),
         "unfinished": compact.latest_rows_sql(paths(RUNS)),
         "decided": sql_loader.scan(paths(DECISIONS), DECISION_SCHEMA),
+        "incident_log": sql_loader.scan(paths(INCIDENTS), INCIDENT_LOG_SCHEMA),
         "reference_rates": sql_loader.values(references.load(store)),
     }
     names = dict.fromkeys(step for view in sql_loader.VIEWS for step in sql_loader.closure(view))

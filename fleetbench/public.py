@@ -36,10 +36,10 @@ from fleetbench.api.reports import (
 from fleetbench.api.schedule import schedule
 from fleetbench.api.submit import run, submit
 from fleetbench.api.wheels import build_wheels
-from fleetbench.draining.drainer import Drained
 from fleetbench.jobs.gate import Fitness
 from fleetbench.jobs.job import Interrupted
 from fleetbench.jobs.preview import Preview
 from fleetbench.notify.progress import Progress
 from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError
+from fleetbench.schedulers.drainer import Drained
 from fleetbench.schemas.suite import cases

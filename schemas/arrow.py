@@ -36,5 +36,16 @@ DECISION_SCHEMA = pa.schema(
         ("cause_code", pa.string()),
     ]
 )
+INCIDENT_LOG_SCHEMA = pa.schema(
+    [
+        ("schema_version", pa.int32()),
+        ("logged_at", TYPES["TIMESTAMPTZ"]),
+        ("happened_at", TYPES["TIMESTAMPTZ"]),
+        *((name, pa.string()) for name in ("event", "topic", "closed_by")),
+        *map(SCHEMA.field, ("device_id", "serial", "node", "pci_bus_id", "sku")),
+        *((name, pa.string()) for name in ("kind", "action", "cause_code", "cause")),
+        *map(SCHEMA.field, ("run_id", "case_id", "impl")),
+    ]
+)
 # These were added after the first release, and are NULL where a file lacks them.
 LATER_COLUMNS = {*SCHEMA.names[LAST_REQUIRED_COLUMN:], "cause_code"}

@@ -15,7 +15,7 @@ from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.folders import DEFAULT_STORE
 from fleetbench.plumbing.names import Location
 
-RUNS, RESULTS, DECISIONS = "runs", "results", "decisions"
+RUNS, RESULTS, DECISIONS, INCIDENTS = "runs", "results", "decisions", "incidents"
 _PRUNED = re.compile(r"\.pruned-([0-9]{5})\.parquet$")
 
 

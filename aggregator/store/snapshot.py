@@ -14,9 +14,9 @@ import xxhash
 
 from fleetbench.aggregator.store import compact, parquet
 from fleetbench.aggregator.store.errors import cause
-from fleetbench.aggregator.store.files import DECISIONS, RESULTS, RUNS, Store, run_id_of
+from fleetbench.aggregator.store.files import DECISIONS, INCIDENTS, RESULTS, RUNS, Store, run_id_of
 from fleetbench.plumbing.errors import FleetbenchError, InputError
-from fleetbench.schemas.arrow import DECISION_SCHEMA, SCHEMA
+from fleetbench.schemas.arrow import DECISION_SCHEMA, INCIDENT_LOG_SCHEMA, SCHEMA
 
 Content = TypeVar("Content")
 Seals = dict[str, parquet.Seal | None]
@@ -40,6 +40,7 @@ class Snapshot:
     published: tuple[str, ...]
     unfinished: tuple[str, ...]
     decisions: tuple[str, ...]
+    incident_log: tuple[str, ...]
     damaged: tuple[Damage, ...]
     originals: tuple[str, ...]
     """The names in the store of the files that those rows came from."""
@@ -62,7 +63,8 @@ def take(store: Store, scratch: Path) -> Snapshot:
 
 
 def _take(store: Store, reader: "_Reader") -> Snapshot:
-    run_files = store.list(RUNS)
+    # The log comes first, so that it speaks of no result that the snapshot lacks.
+    logged, run_files = store.list_parquet(INCIDENTS), store.list(RUNS)
     finished = set(map(run_id_of, store.list_parquet(RESULTS)))
     parts = [n for n in run_files if n.endswith(".parquet") and run_id_of(n) not in finished]
     parts_of = {
@@ -74,7 +76,7 @@ def _take(store: Store, reader: "_Reader") -> Snapshot:
     # second listing has the whole run.
     published, decided = store.list_results(), store.list_parquet(DECISIONS)
     settings = [name for name in run_files if name.endswith("/settings.json")]
-    store.prefetch([*published, *decided, *settings])
+    store.prefetch([*published, *decided, *logged, *settings])
     sound = reader.seals(published)
     seals = reader.without_copies(sound)
     finished = set(map(run_id_of, seals))
@@ -83,12 +85,14 @@ def _take(store: Store, reader: "_Reader") -> Snapshot:
         if run_id_of(name) in finished:
             reader.damaged.pop(name, None)
     reader.read_each(settings, lambda name: parquet.unseal_json(store.read(name)))
-    originals = (*seals, *(name for run_id in unfinished for name in parts_of[run_id]), *decided)
+    parts = [name for run_id in unfinished for name in parts_of[run_id]]
+    originals = (*seals, *parts, *decided, *logged)
     paths = reader.published(seals)
     return Snapshot(
         paths,
         tuple(unfinished.values()),
         (reader.copy(decided, DECISION_SCHEMA),),
+        (reader.copy(logged, INCIDENT_LOG_SCHEMA),),
         tuple(sorted(reader.damaged.values())),
         tuple(name for name in originals if name not in reader.damaged),
         tuple(name for name in sound if name not in seals),

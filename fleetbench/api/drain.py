@@ -2,13 +2,13 @@
 
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.api.reports import open_database
-from fleetbench.draining.drainer import Drained, Drainer, scheduler_named
 from fleetbench.jobs.options import DEFAULT_MAX_AGE, DEFAULT_MAX_DRAINED
 from fleetbench.notify.notifier import Notifier
 from fleetbench.notify.progress import Progress
 from fleetbench.notify.webhook import find_webhook
 from fleetbench.plumbing.errors import RunError, describe
 from fleetbench.plumbing.names import Location, Names
+from fleetbench.schedulers.drainer import Drained, Drainer, scheduler_named
 from fleetbench.schemas.share import parse_share
 
 

@@ -22,7 +22,7 @@ from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.text import plural
 
 if TYPE_CHECKING:
-    from fleetbench.draining.drainer import Drained
+    from fleetbench.schedulers.drainer import Drained
 
 
 def gate(
@@ -97,7 +97,7 @@ def drain(
     Running jobs finish. A node that someone else has taken out is never touched.
     """
     from fleetbench.cli.progress import PlainLines
-    from fleetbench.draining.drainer import Step
+    from fleetbench.schedulers.drainer import Step
 
     drained = fleetbench.drain(
         via,

@@ -24,7 +24,7 @@ def query(
     """Run one SELECT over the views.
 
     The views are results, latest_results, runs, coverage, run_coverage, devices, standings,
-    findings, regressions, nodes and decisions.
+    findings, regressions, nodes, decisions and incidents.
     """
     _print(fleetbench.query(sql, store), format)
 

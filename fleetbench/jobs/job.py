@@ -13,7 +13,6 @@ from fleetbench.agent.local import LocalExecutor
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.store.writer import RunWriter
-from fleetbench.draining.drainer import Drainer, scheduler_named
 from fleetbench.jobs import fleet, resume, settings
 from fleetbench.jobs.options import RunOptions
 from fleetbench.jobs.plan import make_plan
@@ -24,6 +23,7 @@ from fleetbench.notify.notifier import Notifier
 from fleetbench.plumbing.errors import FleetbenchError, RunError, describe
 from fleetbench.plumbing.garbage import less_garbage_collection
 from fleetbench.plumbing.text import abridge, plural
+from fleetbench.schedulers.drainer import Drainer, scheduler_named
 from fleetbench.schemas.plan import Plan
 from fleetbench.schemas.result import Status
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from fleetbench.draining.scheduler import NodeState, Scheduler, output_of
+from fleetbench.schedulers.base import NodeState, Scheduler, output_of
 
 ANNOTATION = "fleetbench/drained"
 _MANAGER = "fleetbench"

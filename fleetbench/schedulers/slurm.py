@@ -3,7 +3,7 @@
 import os
 import re
 
-from fleetbench.draining.scheduler import NodeState, Scheduler, output_of
+from fleetbench.schedulers.base import NodeState, Scheduler, output_of
 
 
 class Slurm(Scheduler):

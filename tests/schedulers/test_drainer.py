@@ -4,9 +4,9 @@ import pytest
 
 import fleetbench
 from fleetbench.cli import main
-from fleetbench.draining import drainer
-from fleetbench.draining.scheduler import NodeState, Scheduler
 from fleetbench.plumbing.errors import InputError, RunError
+from fleetbench.schedulers import drainer
+from fleetbench.schedulers.base import NodeState, Scheduler
 from tests.aggregator.history import History
 from tests.aggregator.made_up import outcome
 

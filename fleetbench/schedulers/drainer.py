@@ -19,12 +19,12 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.findings import short_id
 from fleetbench.aggregator.render.text import printable
 from fleetbench.aggregator.store.files import DECISIONS, Store
-from fleetbench.draining.evidence import Evidence, Row, gather
-from fleetbench.draining.kubernetes import Kubernetes
-from fleetbench.draining.scheduler import Scheduler
-from fleetbench.draining.slurm import Slurm
 from fleetbench.plumbing.errors import RunError, unknown
 from fleetbench.plumbing.text import abridge, plural
+from fleetbench.schedulers.base import Scheduler
+from fleetbench.schedulers.evidence import Evidence, Row, gather
+from fleetbench.schedulers.kubernetes import Kubernetes
+from fleetbench.schedulers.slurm import Slurm
 from fleetbench.schemas.share import Share
 
 _SCHEDULERS = {kind.name: kind for kind in (Slurm, Kubernetes)}
