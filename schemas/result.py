@@ -279,6 +279,7 @@ _CONTEXT = (
     Column(14, "serial", "TEXT", "As the driver reports it"),
     Column(15, "vbios", "TEXT", "As the driver reports it"),
     Column(16, "driver_version", "TEXT", "As the driver reports it"),
+    Column(100, "memory_bytes", "BIGINT", "The device's memory, as the driver reports it"),
     Column(
         17,
         "case_id",

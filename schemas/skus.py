@@ -1,6 +1,7 @@
 """The SKU catalogue: each card's name in reports, and its dense peak rates."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources
@@ -17,6 +18,7 @@ from fleetbench.schemas.dtypes import DType
 # Boost clocks take a card a little past its quoted peak. Far past it, the timer or SKU is wrong.
 MOST_OF_PEAK = 1.5
 
+_BRANDS = frozenset(("nvidia", "tesla", "geforce", "amd", "radeon", "instinct"))
 _REQUIRED = ("sku", "driver_name")
 _OF_TYPES = (peak for dtype in DType for peak in (dtype.vector_peak, dtype.matrix_peak) if peak)
 _PEAKS = ("memory_gb_s", *dict.fromkeys(_OF_TYPES))
@@ -61,17 +63,32 @@ class Catalogue:
         if additions:
             self._skus.update(_parse(read_text(additions, "SKU file"), str(additions)))
         self._by_name = {_key(sku.name): sku for sku in self._skus.values()}
+        self._by_parts = {_parts(sku.name): sku for sku in self._skus.values()}
 
     def names(self) -> set[str]:
         return {sku.name for sku in self._skus.values()}
 
-    def identify(self, driver_name: str) -> Sku:
-        """Looks up a SKU by its driver name or its own name. An unknown card keeps its name.
+    def find(self, name: str) -> Sku | None:
+        """Looks up a SKU by its driver name, or by its own name in any spacing: `RX 9070 XT`.
 
         Only whole names match, so that an L40S is not taken for an L4, nor a MIG slice for a card.
         """
-        key = _key(driver_name)
-        return self._skus.get(key) or self._by_name.get(key) or Sku(" ".join(driver_name.split()))
+        key = _key(name)
+        return self._skus.get(key) or self._by_name.get(key) or self._by_parts.get(_parts(key))
+
+    def identify(self, driver_name: str) -> Sku:
+        """An unknown card keeps its name."""
+        return self.find(driver_name) or Sku(" ".join(driver_name.split()))
+
+    def driver_names(self, sku: Sku) -> list[str]:
+        return [name for name, other in self._skus.items() if other.name == sku.name]
+
+    def has_model(self, text: str) -> bool:
+        """Whether the text names a SKU, or a family of them such as `a100` or `h100_80gb`."""
+        wanted = words(text) - _BRANDS
+        names = (words(f"{driver_name} {sku.name}") for driver_name, sku in self._skus.items())
+        has_number = any(re.search(r"[0-9]", word) for word in wanted)
+        return bool(self.find(text)) or (has_number and any(wanted <= name for name in names))
 
 
 def load_catalogue(additions: Location | None) -> Catalogue:
@@ -81,6 +98,15 @@ def load_catalogue(additions: Location | None) -> Catalogue:
 
 def _key(driver_name: str) -> str:
     return " ".join(driver_name.split()).casefold()
+
+
+def words(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """The runs of letters and of digits, in order of the alphabet and without the brand."""
+    return tuple(sorted(re.findall(r"[0-9]+|[^\W0-9]+", " ".join(words(name) - _BRANDS))))
 
 
 def _parse(text: str, source: str) -> dict[str, Sku]:

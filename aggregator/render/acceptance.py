@@ -11,9 +11,9 @@ from fleetbench.aggregator.render.findings import damage, short_id
 from fleetbench.aggregator.render.formats import Format, Row, escape_markdown, render
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, RATE_COLUMNS, Acceptance
-from fleetbench.plumbing.text import plural
+from fleetbench.plumbing.text import format_bytes, plural
 
-COLUMNS = (*GPU_COLUMNS, *RATE_COLUMNS)
+COLUMNS = (*GPU_COLUMNS, *RATE_COLUMNS, "unchecked")
 _NUMBERS = ("rate", "limit")
 _TONES = {"pass": Tone.GOOD, "incomplete": Tone.PLAIN, "fail": Tone.BAD}
 
@@ -23,7 +23,9 @@ Cells = dict[str, str]
 def rows(sheet: Acceptance) -> list[Row]:
     """One for each GPU and case."""
     return [
-        {name: gpu[name] for name in GPU_COLUMNS} | {name: case.get(name) for name in RATE_COLUMNS}
+        {name: gpu[name] for name in GPU_COLUMNS}
+        | {name: case.get(name) for name in RATE_COLUMNS}
+        | {"unchecked": ", ".join(sheet.unchecked) or None}
         for gpu, cases in _with_cases(sheet)
         for case in cases or [{}]
     ]
@@ -75,7 +77,9 @@ def conclusion(sheet: Acceptance) -> str:
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _TONES if counts[verdict])
     damaged = f"; {plural(len(sheet.damaged), 'damaged file')}" if sheet.damaged else ""
     verdict = "Accepted" if sheet.ok else "Not accepted"
-    return f"{verdict}. Run {sheet.run_id}, {plural(len(sheet.gpus), 'GPU')}: {tally}{damaged}."
+    gpus = plural(len(sheet.gpus), "GPU")
+    unchecked = f" Not checked: the order's {', '.join(sheet.unchecked)}." * bool(sheet.unchecked)
+    return f"{verdict}. Run {sheet.run_id}, {gpus}: {tally}{damaged}.{unchecked}"
 
 
 def _with_cases(sheet: Acceptance) -> Iterator[tuple[Row, list[Row]]]:
@@ -101,6 +105,10 @@ def _sentences(gpu: Row) -> Iterator[str]:
         "power limit": gpu["power_limit_w"] and f"{gpu['power_limit_w']:.0f} W",
         "ECC": {True: "on", False: "off"}.get(gpu["ecc_enabled"]),
     }
+    if gpu["memory_bytes"]:
+        facts["memory"] = format_bytes(gpu["memory_bytes"])
+    if gpu["nvlinks"] is not None:
+        facts["NVLinks"] = str(gpu["nvlinks"])
     if gpu["device_id"]:
         yield ", ".join(f"{name} {value or 'unknown'}" for name, value in facts.items()) + "."
 

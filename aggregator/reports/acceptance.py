@@ -1,16 +1,20 @@
 """The sheet for a delivery: each GPU of one run, with what it is, its rates and their limits."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from fleetbench.aggregator.database import Database, Rows
 from fleetbench.aggregator.reports.findings import FAIL
+from fleetbench.aggregator.reports.requirements import (
+    READINGS,
+    Line,
+    differences,
+    unchecked_columns,
+)
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.plumbing.errors import InputError
-from fleetbench.plumbing.numbers import possible_values
 from fleetbench.plumbing.text import abridge
 
 Row = dict[str, Any]
@@ -19,14 +23,12 @@ PASS, INCOMPLETE = "pass", "incomplete"
 GPU_COLUMNS = (
     *("verdict", "node", "pci_bus_id", "device_id", "sku", "serial", "vbios", "driver_version"),
     *("pcie_gen", "pcie_width", "power_limit_w", "ecc_enabled", "reason"),
+    *("memory_bytes", "nvlinks"),
 )
 RATE_COLUMNS = ("case_id", "impl", "status", "rate", "limit", "unit", "limit_from")
 
-# A link is taken at its best, because an idle one slows down.
-_GPUS = """
-    SELECT device_id, any_value(labels) AS labels, max(pcie_gen) AS pcie_gen,
-        max(pcie_width) AS pcie_width, min(power_limit_w) AS power_limit_w,
-        any_value(COLUMNS('^(node|pci_bus_id|sku|serial|vbios|driver_version|ecc_enabled)$'))
+_GPUS = f"""
+    SELECT device_id, any_value(COLUMNS('^(labels|node|pci_bus_id|sku)$')), {READINGS}
     FROM delivered GROUP BY device_id ORDER BY node, pci_bus_id, device_id"""
 # The limit is the highest of those that can fail the card.
 _RATES = """
@@ -46,34 +48,6 @@ _RATES = """
     ORDER BY dtype IS NULL, op DESC, pipe, case_id, impl <> 'fleetbench', impl"""
 
 
-class Requirement(NamedTuple):
-    columns: tuple[str, ...]
-    """Its headings in the --expect file."""
-    reading: str
-    noun: str
-    parse: Callable[[str], Any]
-    """Gives None for text that makes no sense."""
-
-
-def _number(text: str) -> float | None:
-    values = possible_values(re.sub(r"(?i)^(gen|x|pcie)\s*|\s*w$", "", text))
-    return values.pop() if len(values) == 1 else None
-
-
-_SWITCH = {
-    **dict.fromkeys(("on", "enabled", "true", "yes", "1"), True),
-    **dict.fromkeys(("off", "disabled", "false", "no", "0"), False),
-}
-REQUIREMENTS = (
-    Requirement(("driver", "driver_version"), "driver_version", "driver", str),
-    Requirement(("vbios", "vbios_version"), "vbios", "VBIOS", str),
-    Requirement(("power_limit", "power_limit_w"), "power_limit_w", "power limit", _number),
-    Requirement(("pcie_gen", "link_gen"), "pcie_gen", "PCIe generation", _number),
-    Requirement(("pcie_width", "link_width"), "pcie_width", "PCIe width", _number),
-    Requirement(("ecc", "ecc_mode"), "ecc_enabled", "ECC", lambda text: _SWITCH.get(text.lower())),
-)
-
-
 @dataclass(frozen=True)
 class Acceptance:
     run_id: str
@@ -81,6 +55,8 @@ class Acceptance:
     """A row for each GPU, with its `verdict` and `reason`. One that is lacking has no id."""
     rates: Rows = field(hash=False)
     """A row for each GPU and case."""
+    unchecked: tuple[str, ...] = ()
+    """The columns of the order that are only labels."""
 
     @property
     def damaged(self) -> tuple[Damage, ...]:
@@ -92,7 +68,7 @@ class Acceptance:
 
 
 def acceptance_report(
-    database: Database, run_id: str, wanted_of: Callable[[Row], Mapping[str, str]]
+    database: Database, run_id: str, wanted_of: Callable[[Row], Line]
 ) -> Acceptance:
     """The database stands at that run. `wanted_of` gives a GPU's line of the --expect file."""
     database.keep(
@@ -106,9 +82,10 @@ def acceptance_report(
         raise InputError(f"run {run_id} holds no result of a GPU, or is retired")
     found = _by_device(database.fetch("FROM findings ORDER BY rowid"))
     cases = _by_device(rates)
-    for gpu in gpus:
+    lines = list(map(wanted_of, gpus))
+    for gpu, line in zip(gpus, lines, strict=True):
         troubles = [
-            *_differences(gpu, wanted_of(gpu)),
+            *((FAIL if certain else INCOMPLETE, text) for text, certain in differences(gpu, line)),
             *_troubles(found[gpu["device_id"]], cases[gpu["device_id"]]),
         ]
         verdicts = [verdict for verdict, _ in troubles]
@@ -117,7 +94,7 @@ def acceptance_report(
         gpu["reason"] = "; ".join(reasons) or None
         del gpu["labels"]
     gpus.columns = GPU_COLUMNS
-    return Acceptance(run_id, gpus, rates)
+    return Acceptance(run_id, gpus, rates, unchecked_columns(lines))
 
 
 def _by_device(rows: Sequence[Row]) -> defaultdict[str, list[Row]]:
@@ -144,31 +121,3 @@ def _troubles(findings: Sequence[Row], cases: Sequence[Row]) -> Iterator[tuple[s
         yield INCOMPLETE, "no rate has a limit, which takes 3 like GPUs or a reference rate"
     if low := [row["case_id"] for row in rated if row["rate"] < (row["limit"] or 0)]:
         yield INCOMPLETE, f"under its limit in {abridge(low, 2)}"
-
-
-def _differences(gpu: Row, wanted: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    given = dict(wanted)
-    if link := given.get("link"):  # such as "Gen5 x16"
-        if not (parts := re.fullmatch(r"(?i)(?:pcie)?\s*(?:gen)?\s*(\d)?(?:\.0)?\s*x(\d+)", link)):
-            raise InputError(f"the link {link!r} of {gpu['node']} is not like Gen5 x16")
-        given |= {"pcie_gen": parts[1] or "", "pcie_width": parts[2]}
-    for columns, reading, noun, parse in REQUIREMENTS:
-        if text := next(filter(None, map(given.get, columns)), None):
-            if (value := parse(text)) is None:
-                raise InputError(f"{text!r} is no {noun}, on the expected line of {gpu['node']}")
-            if gpu[reading] is None:
-                yield INCOMPLETE, f"its {noun} cannot be read"
-            elif not _is_same(gpu[reading], value):
-                yield FAIL, f"{noun} {_shown(gpu[reading])}, and not {_shown(value)}"
-
-
-def _is_same(found: Any, wanted: Any) -> bool:
-    if isinstance(wanted, str):  # driver 580 is any 580.x
-        return f"{found}.".casefold().startswith(f"{wanted}.".casefold())
-    return bool(abs(found - wanted) < 0.5)
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return value if isinstance(value, str) else f"{value:g}"

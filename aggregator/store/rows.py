@@ -15,7 +15,10 @@ from fleetbench.schemas.result import FLAT, METHOD_VERSION, RATE_COLUMNS, SCHEMA
 
 Item = TypeVar("Item")
 
-_DEVICE_FIELDS = ("vendor", "arch", "pci_bus_id", "serial", "vbios", "driver_version")
+_DEVICE_FIELDS = (
+    *("vendor", "arch", "pci_bus_id", "serial"),
+    *("vbios", "driver_version", "memory_bytes"),
+)
 _FLAT = pa.struct(map(SCHEMA.field, FLAT))
 
 

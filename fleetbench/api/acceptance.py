@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, Acceptance, Row, acceptance_report
@@ -10,11 +9,11 @@ from fleetbench.aggregator.scope import Scope, narrow
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.api.reports import open_database
-from fleetbench.jobs.expected_inventory import Expectation, read_expectation
+from fleetbench.jobs.expected_inventory import Expectation, line_of, read_expectation
 from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.names import Location, Names, as_names
 from fleetbench.schemas.choices import Choices
-from fleetbench.schemas.skus import load_catalogue
+from fleetbench.schemas.skus import Catalogue, load_catalogue
 
 
 def acceptance(
@@ -28,7 +27,8 @@ def acceptance(
     peer_by: Names = None,
 ) -> Acceptance:
     """The sheet for a delivery. Without `expect`, the file that the run was given counts."""
-    expectation = {} if expect is None else read_expectation(Path(expect).expanduser())
+    catalogue = load_catalogue(None)
+    expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
     choices = Choices(nodes=as_names(node), skus=as_names(sku), gpus=as_names(gpu))
     with open_database(store, peer_by=peer_by) as database:
         run_id = str(narrow(database, Scope(choices, run)))
@@ -36,11 +36,12 @@ def acceptance(
 
         def wanted_of(row: Row) -> Mapping[str, str]:
             line = expectation.get((row["node"] or "").casefold())
-            return line.labels if line else (has_labels and row["labels"]) or {}
+            labels = line.labels if line else (has_labels and row["labels"]) or {}
+            return line_of(labels, row["sku"], catalogue)
 
         sheet = acceptance_report(database, run_id, wanted_of)
     if not choices.flags:
-        sheet.gpus.extend(list(_lacking(sheet, expectation)))
+        sheet.gpus.extend(list(_lacking(sheet, expectation, catalogue)))
     return sheet
 
 
@@ -51,15 +52,11 @@ def _had_expect_file(store: Location | None, run_id: str) -> bool:
     return False
 
 
-def _lacking(sheet: Acceptance, expectation: Expectation) -> Iterator[Row]:
-    catalogue = load_catalogue(None)
-    known = frozenset(catalogue.names())
+def _lacking(sheet: Acceptance, expectation: Expectation, catalogue: Catalogue) -> Iterator[Row]:
     for name, expected in expectation.items():
         unclaimed = [row["sku"] for row in sheet.gpus if (row["node"] or "").casefold() == name]
         for cards in sorted(expected.cards, key=lambda cards: -len(cards.sku or "")):
-            # The store has the catalogue's name, where the file may have the driver's.
-            named = replace(cards, sku=cards.sku and catalogue.identify(cards.sku).name)
-            fitting = [sku for sku in unclaimed if named.is_named([sku], known)][: cards.count]
+            fitting = [sku for sku in unclaimed if cards.is_named([sku], catalogue)][: cards.count]
             for sku in fitting:
                 unclaimed.remove(sku)
             reason = f"expected {cards}, and the run has {len(fitting)}"

@@ -22,7 +22,7 @@ from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import CPU, Device, Fault, Node
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import ReasonCode, Status
-from fleetbench.schemas.skus import Sku
+from fleetbench.schemas.skus import Catalogue, Sku
 
 Known = dict[str, Any]
 
@@ -113,13 +113,12 @@ def with_expected(
             node = _labelled(target.node, request.expectation.get(name))
             target = dataclasses.replace(target, node=node)
         by_node[name].append(target)
-    known_skus = frozenset(request.catalogue.names())
     for name, expected in request.expectation.items():
         held = by_node[name]
         node = here.get(name) or (
             held[0].node if held else Node(expected.node, (), expected.labels)
         )
-        held += list(_lacking(node, held, expected, known_skus, has_joined=name in here))
+        held += list(_lacking(node, held, expected, request.catalogue, has_joined=name in here))
     return [target for held in by_node.values() for target in held]
 
 
@@ -133,7 +132,7 @@ def _lacking(
     node: Node,
     held: Sequence[Target],
     expected: Expected,
-    known_skus: Collection[str],
+    catalogue: Catalogue,
     has_joined: bool,
 ) -> Iterator[Target]:
     gpus = [target for target in held if not target.device.is_cpu]
@@ -142,7 +141,7 @@ def _lacking(
     taken = {target.device_id for target in held}
     free = (i for i in itertools.count() if Device("", i).id_on(node.name) not in taken)
     for cards in sorted(expected.cards, key=lambda cards: -len(cards.sku or "")):
-        fitting = [target for target in unclaimed if cards.fits(target, known_skus)][: cards.count]
+        fitting = [target for target in unclaimed if cards.fits(target, catalogue)][: cards.count]
         claimed = {target.device_id for target in fitting}
         unclaimed = [target for target in unclaimed if target.device_id not in claimed]
         for _ in range(cards.count - len(fitting)):

@@ -42,14 +42,17 @@ def new_request(options: RunOptions, started_at: float) -> Request:
     all_nodes = options.all_nodes or options.suspects or not options.is_cluster
     tuning = {} if options.tuning is None else read_tuning(Path(options.tuning))
     expect, seed = options.expect, secrets.choice(DRAWN_SEEDS)
+    catalogue = load_catalogue(options.skus)
     return Request(
         options,
         selection=fleet.select(all_nodes, options.node, options.exclude, options.sku, options.gpu),
         cases=tuple(map(_check_case, seeded_cases(seed, options.suite, options.case_keywords))),
-        catalogue=load_catalogue(options.skus),
+        catalogue=catalogue,
         execution=execution(options, tuning, started_at),
         store=open_store(options.store),
-        expectation={} if expect is None else read_expectation(Path(expect).expanduser()),
+        expectation={}
+        if expect is None
+        else read_expectation(Path(expect).expanduser(), catalogue),
     )
 
 

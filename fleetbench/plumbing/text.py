@@ -11,12 +11,16 @@ from fleetbench.plumbing.errors import InputError
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, max_bytes: int | None = None) -> str:
     """Reads UTF-8, or UTF-16 with a byte-order mark. `what` names the file in errors."""
     try:
-        return decode_text(path.read_bytes(), f"{what} {path}")
+        with path.open("rb") as file:
+            data = file.read(max_bytes and max_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read {what} {path}: {error.strerror}") from None
+    if max_bytes and len(data) > max_bytes:
+        raise InputError(f"{what} {path} is over the limit of {format_bytes(max_bytes)}")
+    return decode_text(data, f"{what} {path}")
 
 
 def decode_text(data: bytes, source: str) -> str:

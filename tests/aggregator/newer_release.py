@@ -50,7 +50,9 @@ def check_added_column(store, folder):
 def run_with_new_column(store, folder):
     package = shutil.copytree(Path(fleetbench.__file__).parent, folder / "fleetbench")
     declarations = package / "schemas" / "result.py"
-    line = f'fan_pct: float | None = column({len(COLUMNS) + 1}, "DOUBLE", "Fan speed", highest)'
+    line = (
+        f'fan_pct: float | None = column({COLUMNS[-1].number + 1}, "DOUBLE", "Fan speed", highest)'
+    )
     anchor = "    clock_mhz: "
     declarations.write_text(declarations.read_text().replace(anchor, f"    {line}\n{anchor}"))
     paths = {"PYTHONPATH": f"{folder}{os.pathsep}{Path(__file__).parents[2]}"}

@@ -33,6 +33,10 @@ def read(tmp_path_factory):
         (" nvidia  a100-sxm4-80gb", "A100-SXM4-80GB"),
         ("AMD Radeon RX 9070", "RX-9070"),
         ("AMD Radeon RX 9070 XT", "RX-9070-XT"),
+        ("RX 9070 XT", "RX-9070-XT"),
+        ("Radeon rx9070xt", "RX-9070-XT"),
+        ("AI PRO R9700", "AI-PRO-R9700"),
+        ("A100 80GB SXM4", "A100-SXM4-80GB"),
     ],
 )
 def test_names_match_whole_in_any_case_and_spacing(driver_name, sku):

@@ -89,3 +89,20 @@ def test_a_demand_that_makes_no_sense_is_refused(tmp_path):
     order.write_text(ORDER.replace("700 W", "full"))
     with pytest.raises(InputError, match="'full' is no power limit, on the expected line of n0"):
         fleetbench.acceptance("latest", store, expect=order)
+
+
+def test_further_columns_are_checked_or_named(tmp_path, capfd):
+    changes = {gpu: {"memory_bytes": 80 * 2**30, "nvlinks": 18} for gpu in range(16)}
+    changes[1]["memory_bytes"], changes[2]["nvlinks"] = 40 * 2**30, 12
+    store, order = delivery(tmp_path, changes)
+    order.write_text(
+        "node,gpus,TDP,PCIe,memory,nvlinks,serials,Rack\nn0,4,700,5.0,80GB,18,S0 S1 S2,r"
+    )
+    found = troubles(fleetbench.acceptance("latest", store, expect=order))
+    assert {serial: why.split(";")[0] for serial, (_, why) in found.items()} == {
+        "S1": "memory size 40 GiB, and not 80 GiB",
+        "S2": "NVLink count 12, and not 18",
+        "S3": "serial S3, which the order does not list",
+    }
+    main(shlex.split(f"report acceptance --run latest --store {store} --expect {order}"))
+    assert "Not checked: the order's rack." in " ".join(capfd.readouterr().out.split())
