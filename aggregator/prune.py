@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.store import compact, parquet, snapshot
+from fleetbench.aggregator.store import compact, parquet, pruned_imports, snapshot
 from fleetbench.aggregator.store.errors import ExistsError
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store, run_id_of, successor_of
 from fleetbench.plumbing.errors import InputError, RunError
@@ -49,6 +49,7 @@ def prune(store: Store, before: datetime, is_dry_run: bool) -> Pruned:
                 removed, files = removed + dropped, files + 1
                 freed_bytes += Path(store.local_path(name)).stat().st_size - len(data)
                 if not is_dry_run:
+                    pruned_imports.remember(store, name)
                     _create(store, successor_of(name), data)
     if not is_dry_run:
         _delete_what_is_superseded(store)

@@ -1,4 +1,4 @@
-"""The importer for the CUTLASS profiler's CSV, from `--output` or from the end of its printout."""
+"""The importer for the CUTLASS profiler's CSV, from `--output` or from its printouts."""
 
 import re
 
@@ -8,16 +8,17 @@ from fleetbench.aggregator.importers.tool_output import (
     TEXT,
     WHOLE,
     Row,
+    Tool,
     Trial,
-    best_of,
-    read_table,
+    read_trials,
 )
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.result import Status
 
 _HEADER = re.compile(r"^.*\bdisposition\b.*\bgflops\b|^.*\bgflops\b.*\bdisposition\b", re.I | re.M)
 _COLUMNS = {
-    **dict.fromkeys(("provider", "disposition", "operation_kind", "op_class", *"abcd"), TEXT),
+    **dict.fromkeys(("provider", "disposition", "operation_kind", "op_class", "accum"), TEXT),
+    **dict.fromkeys("abcd", TEXT),
     **dict.fromkeys((*"mnk", "batch_count"), WHOLE),
     **dict.fromkeys(("gflops", "beta"), REAL),
 }
@@ -39,15 +40,12 @@ def matches(text: str) -> bool:
 
 
 def read(text: str, path: str, options: Options) -> Contents:
-    # The printout may be long. Its lines stay, empty, so that errors count as an editor does.
-    header = _HEADER.search(text)
-    start = header.start() if header else 0
-    table = "\n" * text.count("\n", 0, start) + text[start:]
-    _, rows = read_table(table, path, _COLUMNS, (*"mnkab", "disposition", "gflops"), options)
-    return best_of((_trial(*row) for row in rows), "cutlass-profiler", path, options)
+    required = (*"mnkab", "disposition", "gflops")
+    tool = Tool("cutlass-profiler", _HEADER, _COLUMNS, required, "gflops", "incorrect", _trial)
+    return read_trials(tool, text, path, options)
 
 
-def _trial(line: int, row: Row) -> Trial | str:
+def _trial(row: Row) -> Trial | str:
     words = {name: (row[name] or "").lower() for name in _COLUMNS if _COLUMNS[name] == TEXT}
     (a, a_order), (b, b_order), (out, _) = (
         operand.partition(":")[::2]
@@ -57,6 +55,9 @@ def _trial(line: int, row: Row) -> Trial | str:
         return words["operation_kind"]
     if not (status := _STATUSES.get(words["disposition"].replace(" ", "_"))):
         return words["disposition"] or "no disposition"
+    # The profiler wants every bit to match, and a sum in 16 bits rounds differently in each order.
+    if status is Status.WRONG and words["accum"] in ("f16", "bf16"):
+        return f"incorrect with an {words['accum']} accumulator, whose rounding may explain it"
     dtype, out_dtype = _TYPES.get(a), _TYPES.get(out)
     pipe = {"simt": "vector", "": None}.get(words["op_class"], "matrix")
     if dtype is DType.FP32 and pipe == "matrix":
@@ -70,4 +71,4 @@ def _trial(line: int, row: Row) -> Trial | str:
         **{"batch": row["batch_count"], "pipe": pipe, "layout": layout if layout[1:] else None},
     }
     reason = None if status is Status.OK else f"the profiler says: {words['disposition']}"
-    return Trial(line, case, row["gflops"], status, reason)
+    return Trial(case, status, reason)

@@ -9,6 +9,9 @@ import pyarrow.compute as pc
 
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.importers.rows import FileRows
+from fleetbench.aggregator.store import pruned_imports
+from fleetbench.aggregator.store.files import Store, is_pruned, run_id_of
+from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.arrow import KEY, SCHEMA
 from fleetbench.schemas.result import RATE_COLUMNS
@@ -16,29 +19,58 @@ from fleetbench.schemas.result import RATE_COLUMNS
 _COMPARED = (*KEY, "measured_at", "status")
 
 
-def fetch_related(database: Database, rows: pa.Table) -> pa.Table:
-    """The stored rows of the same runs as `rows`, or of the same days where a row has no run_id."""
-    times = rows["measured_at"].filter(rows["run_id"].is_null())
-    return database.arrow(
-        f"""SELECT {", ".join(_COMPARED)}, rate FROM with_rate('results')
-            WHERE run_id IN (SELECT unnest($runs::TEXT[]))
-                OR measured_at::DATE IN (SELECT unnest($days::DATE[]))""",
-        runs=rows["run_id"].unique().drop_null().to_pylist(),
-        days=times.cast(pa.date32()).unique().to_pylist(),
-    )
+class Stored:
+    """What the store has, or had until it was pruned, of the runs and days of an import."""
+
+    def __init__(self) -> None:
+        self._rows = _compared_columns(SCHEMA.empty_table())
+        self._pruned_runs: list[str] = []
+        self.damaged: tuple[Damage, ...] = ()
+
+    def fetch(self, store: Store, database: Database, rows: pa.Table) -> None:
+        """Takes the runs that `rows` name, and the days of those rows that name none."""
+        runs = rows["run_id"].unique().drop_null()
+        days = rows["measured_at"].filter(rows["run_id"].is_null()).cast(pa.date32()).unique()
+        found = [
+            database.arrow(
+                f"""SELECT {", ".join((*_COMPARED, *RATE_COLUMNS))} FROM results
+                    WHERE run_id IN (SELECT unnest($runs::TEXT[]))
+                        OR measured_at::DATE IN (SELECT unnest($days::DATE[]))""",
+                runs=runs.to_pylist(),
+                days=days.to_pylist(),
+            )
+        ]
+        self.damaged = database.damaged
+        for past in pruned_imports.recall(store):
+            if isinstance(past, Damage):
+                self.damaged += (past,)
+            else:
+                is_of_day = pc.is_in(past["measured_at"].cast(pa.date32()), days)
+                found.append(past.filter(pc.or_(pc.is_in(past["run_id"], runs), is_of_day)))
+        for each in found:
+            self._add(each)
+        self._pruned_runs = [run_id_of(name) for name in database.files if is_pruned(name)]
+
+    def add_new(self, file: FileRows) -> pa.Table:
+        """The file's rows that are new, each with a run_id. Raises InputError for a conflict."""
+        self._add(new := _new_rows(file, self._rows, self._pruned_runs))
+        return new
+
+    def _add(self, rows: pa.Table) -> None:
+        compared = _compared_columns(rows).cast(self._rows.schema)
+        self._rows = pa.concat_tables([self._rows, compared])
 
 
-def compared_columns(rows: pa.Table) -> pa.Table:
+def _compared_columns(rows: pa.Table) -> pa.Table:
     rate = pc.coalesce(*(rows[name] for name in RATE_COLUMNS))
     return rows.select(_COMPARED).append_column("rate", rate)
 
 
-def new_rows(file: FileRows, stored: pa.Table) -> pa.Table:
-    """The rows to add, each with a run_id. Raises InputError if a row conflicts with another."""
+def _new_rows(file: FileRows, stored: pa.Table, pruned_runs: list[str]) -> pa.Table:
     rows = file.rows
     if file.has_unique_keys and not len(stored):
         return rows
-    incoming = compared_columns(rows).append_column("position", pa.array(np.arange(len(rows))))
+    incoming = _compared_columns(rows).append_column("position", pa.array(np.arange(len(rows))))
     # Spreadsheets drop the seconds when they save a time.
     precision = "second" if pc.max(pc.second(rows["measured_at"])).as_py() else "minute"
     with duckdb.connect(config={"temp_directory": ""}) as sql:
@@ -46,7 +78,9 @@ def new_rows(file: FileRows, stored: pa.Table) -> pa.Table:
         sql.register("incoming", incoming)
         sql.register("stored", stored)
         query = (resources.files(__package__) / "dedupe.sql").read_text()
-        verdicts = sql.sql(query, params={"precision": precision}).to_arrow_table()
+        verdicts = sql.sql(
+            query, params={"precision": precision, "pruned_runs": pruned_runs}
+        ).to_arrow_table()
     if refused := verdicts.filter(pc.field("verdict") != "new")[:1].to_pylist():
         raise _conflict(file, refused[0]["position"], refused[0]["verdict"])
     if len(verdicts) < len(rows):

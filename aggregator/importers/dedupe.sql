@@ -19,7 +19,8 @@ stored_slots AS (
     SELECT
         *,
         unnest(['run ' || run_id, 'at ' || epoch_us(date_trunc($precision, measured_at))]) AS slot
-    FROM stored
+    -- A row that `prune` kept stands twice: in the results, and in the memory of its import.
+    FROM (SELECT DISTINCT ON (run_id, device_id, case_id, impl) * FROM stored)
 ),
 compared AS (
     SELECT
@@ -35,6 +36,8 @@ judged AS (
     SELECT *, CASE
         WHEN run_id IS NOT NULL AND count(*) OVER in_slot > 1
             AND position > min(position) OVER in_slot THEN 'repeated'
+        -- A run of our own was whole once, so an export of it has nothing new.
+        WHEN stored_count = 0 AND run_id IN (SELECT unnest($pruned_runs::TEXT[])) THEN 'known'
         WHEN row_number() OVER (in_slot ORDER BY distance, position) > stored_count THEN 'new'
         -- A copy may have been rounded. A missing result never conflicts with a stored one.
         WHEN distance <= 0.005 OR status IN ('lost', 'pending') THEN 'known'

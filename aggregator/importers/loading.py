@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.importers import csv, cutlass, dedupe, hipblaslt, superbench
+from fleetbench.aggregator.importers import csv, cutlass, dedupe, hipblaslt, spellings, superbench
 from fleetbench.aggregator.importers.base import MAX_BYTES, Importer, Options, check_count
 from fleetbench.aggregator.importers.rows import FileRows, to_rows
 from fleetbench.aggregator.store import parquet, snapshot
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store
+from fleetbench.aggregator.store.pruned_imports import IMPORT_MARK
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.garbage import less_garbage_collection
 from fleetbench.plumbing.text import decode_text, format_bytes
-from fleetbench.schemas.arrow import SCHEMA
 
 IMPORTERS: list[Importer] = [superbench, hipblaslt, cutlass, csv]
 """The first that matches a file reads it."""
@@ -69,17 +69,15 @@ def load(paths: Sequence[Path], store: Store, options: Options) -> Imported:
     store.check_writable(folder)
     files = list(_read_all(paths, options))
     with _import_lock(store):
-        stored, damaged = _fetch_related(store, pa.concat_tables(each.rows for each in files))
-        additions = []
-        for file in files:
-            additions.append(dedupe.new_rows(file, stored))
-            stored = pa.concat_tables([stored, dedupe.compared_columns(additions[-1])])
+        files, stored = _beside_store(files, store)
+        additions = list(map(stored.add_new, files))
         name = None
         if len(rows := pa.concat_tables(additions)):
-            name = f"{folder}/{now:%Y%m%d-%H%M%S}-import-{secrets.token_hex(3)}.parquet"
+            name = f"{folder}/{now:%Y%m%d-%H%M%S}{IMPORT_MARK}{secrets.token_hex(3)}.parquet"
             store.create(name, parquet.encode(rows))
             snapshot.write_packs(store, name)
-    return Imported(tuple(map(_summarise, files, additions)), name and store.path(name), damaged)
+    summaries = tuple(map(_summarise, files, additions))
+    return Imported(summaries, name and store.path(name), stored.damaged)
 
 
 def _read_all(paths: Sequence[Path], options: Options) -> Iterator[FileRows]:
@@ -128,12 +126,15 @@ def _import_lock(store: Store) -> Iterator[None]:
         yield
 
 
-def _fetch_related(store: Store, rows: pa.Table) -> tuple[pa.Table, tuple[Damage, ...]]:
-    nothing = dedupe.compared_columns(SCHEMA.empty_table())
+def _beside_store(files: list[FileRows], store: Store) -> tuple[list[FileRows], dedupe.Stored]:
+    """The files with their names spelt as the store has them, and what it has of their rows."""
+    stored = dedupe.Stored()
     if not store.list(RESULTS, ".parquet") and not store.list(RUNS, ".parquet"):
-        return nothing, ()
+        return list(map(spellings.Spellings({}).respell, files)), stored
     with Database(store) as database:
-        return dedupe.fetch_related(database, rows).cast(nothing.schema), database.damaged
+        stored.fetch(store, database, pa.concat_tables(file.rows for file in files))
+        names = spellings.Spellings(spellings.fetch_stored(database))
+    return list(map(names.respell, files)), stored
 
 
 def _summarise(file: FileRows, added: pa.Table) -> ImportedFile:

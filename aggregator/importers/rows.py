@@ -153,7 +153,8 @@ def _add_device_ids(columns: _Columns) -> None:
 def _has_shared_ids(columns: _Columns) -> bool:
     """Whether an id stands on several nodes on one day, as only an index can."""
     day = pc.cast(columns["measured_at"], pa.date32())
-    rows = pa.table({"device": columns["device"], "node": columns["node"], "day": day})
+    names = {name: pc.utf8_lower(columns[name]) for name in ("device", "node")}
+    rows = pa.table(names | {"day": day})
     rows = rows.filter(pc.invert(pc.match_substring_regex(rows["device"], _UNIQUE_ID)))
     nodes = rows.group_by(["device", "day"]).aggregate([("node", "count_distinct")])
     return bool((pc.max(nodes["node_count_distinct"]).as_py() or 0) > 1)

@@ -112,6 +112,10 @@ def run_id_of(name: str) -> str:
     )
 
 
+def is_pruned(name: str) -> bool:
+    return bool(_PRUNED.search(name))
+
+
 def successor_of(name: str) -> str:
     """A pruned file's name. It sorts later, so a listing that has missed one has the other."""
     number = int(found[1]) + 1 if (found := _PRUNED.search(name)) else 1

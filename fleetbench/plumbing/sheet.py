@@ -85,7 +85,7 @@ def parse_sheet(text: str, source: str, known: Collection[str]) -> Sheet:
     filled = (pair for pair in enumerate(_lines(text), start=1) if not pair[1].isspace())
     for number, line in itertools.islice(filled, _MAX_HEADER_LINE):
         for delimiter in _DELIMITERS:
-            names = [_name(cell, spellings) for cell in _split(line, delimiter)]
+            names = [_name(cell, spellings) for cell in split_line(line, delimiter)]
             # A title may hold a known word too, but the header holds more of them.
             if (count := len(set(names).intersection(known))) > most:
                 best, most = Sheet(source, tuple(names), delimiter, number, text), count
@@ -107,7 +107,8 @@ def _reader(lines: Iterator[str], delimiter: str) -> "_csv.Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells. Empty if its quoting is broken."""
     try:
         return next(_reader(iter([line]), delimiter)) if len(line) < _MAX_HEADER_CHARS else []
     except csv.Error:

@@ -1,4 +1,4 @@
-"""The importer for SuperBench's results-summary.jsonl.
+"""The importer for SuperBench's results-summary.jsonl, and for its diagnosis of all nodes.
 
 Every GPU is expected to have every case in the file. A missing result is imported as `lost`.
 """

@@ -1,4 +1,4 @@
-"""Reads each node's GEMM rates and return codes from SuperBench's results-summary.jsonl."""
+"""Reads each node's GEMM rates and return codes from SuperBench's summary or diagnosis."""
 
 import contextlib
 import functools
@@ -19,6 +19,12 @@ from fleetbench.schemas.ops.gemm import Shape
 
 # What may stand between objects: a JSON array's commas and brackets, comments, a Markdown fence.
 _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]+|(?:#|//|```).*)*+")
+
+_ACCEPT_KEYS = frozenset(("diagnosis/accept", "Accept"))
+_DIAGNOSIS_KEYS = _ACCEPT_KEYS | {
+    *("diagnosis/category", "diagnosis/issue_details", "diagnosis/issue_num"),
+    *("Category", "Defective Details", "Number Of Issues"),
+}
 
 
 class Node(NamedTuple):
@@ -57,8 +63,12 @@ def parse_summary(text: str, path: str, shape: Shape, lone_node: str | None = No
         return groups
 
     count = 0
+    spellings: dict[str, str] = {}
     for line, start, record in _objects(text, path):
         node = _pop_node(record, f"{path}, line {line}", lone_node)
+        node = spellings.setdefault(node.casefold(), node)
+        if not _DIAGNOSIS_KEYS.isdisjoint(record):
+            record = _figures_in_diagnosis(record, f"{path}, line {line}")
         values: dict[Metric, dict[int | None, float]] = {}
         for metric, members in group(tuple(record)).items():
             by_gpu = values[metric] = {}
@@ -114,10 +124,27 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
 
 
 def _pop_node(record: dict[str, Any], place: str, default: str | None) -> str:
-    node = record.pop(next((key for key in record if key.lower() == "node"), ""), default)
+    # A diagnosis has the node's name under `index`.
+    keys = (key for name in ("node", "index") for key in record if key.lower() == name)
+    node = record.pop(next(keys, ""), default)
     if type(node) not in (str, int) or not str(node).strip():
         raise InputError(f'{place}: no "node" name; for a node\'s own summary, give --node NAME')
     return str(node).strip().encode(errors="backslashreplace").decode()
+
+
+def _figures_in_diagnosis(record: dict[str, Any], place: str) -> dict[str, Any]:
+    """Only the diagnosis of all nodes has a key for acceptance, and the figures as measured."""
+    if _ACCEPT_KEYS.isdisjoint(record):
+        raise InputError(
+            f"{place}: this diagnosis holds deviations from a baseline, not rates; "
+            "make it with --output-all, or import results-summary.jsonl"
+        )
+    # Every node has every key, with a filler where it had no figure.
+    return {
+        key: value
+        for key, value in record.items()
+        if value not in (None, "", "N/A") and key not in _DIAGNOSIS_KEYS
+    }
 
 
 def _number(value: Any) -> float:

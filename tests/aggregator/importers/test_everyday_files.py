@@ -60,9 +60,10 @@ def test_hipblaslt_bench_is_read_from_its_printout_or_its_table(load, text):
     [
         (CUTLASS, {}, "give --device ID and --sku NAME and --measured-at TIME"),
         (CUTLASS, KNOWN | {"device": "0"}, "give --node NAME"),
-        (CUTLASS.replace("9000\n", "fast\n"), PLACED, r"line 5, column 15 \(gflops\)"),
+        (CUTLASS.replace("incorrect,512", "incorrect,?"), PLACED, "line 6: this row is a failure"),
+        (f"n1: {HEADER}\nn2: {HEADER}", PLACED, "the output of several GPUs"),
         (HIPBLASLT.replace("600000", "").replace("1.2e+06", ""), PLACED, "no rate"),
-        (HIPBLASLT.replace("a_type", "type"), PLACED, "line 2: there is no column a_type"),
+        (HIPBLASLT.replace(",k,", ",y,"), PLACED, "no column k"),
     ],
 )
 def test_what_cannot_be_known_is_asked_for(load, text, options, message):
@@ -105,3 +106,69 @@ def test_the_date_order_holds_for_points_too(load, order, month):
 def test_a_file_with_only_unknown_types_says_which(load):
     with pytest.raises(InputError, match="left out 2 rows: f4_r x f4_r"):
         load(HIPBLASLT.replace("f8_r", "f4_r"), **PLACED)
+
+
+def cutlass(*rows):
+    lines = [
+        f"CUTLASS,{said},512,256,128,{t}:row,{t}:row,{t}:row,{acc},{rate}"
+        for said, t, acc, rate in rows
+    ]
+    return "\n".join(["CSV Results:\n\nProvider,Disposition,m,n,k,A,B,C,accum,GFLOPs", *lines, ""])
+
+
+def test_rounding_in_a_narrow_accumulator_is_no_wrong_result(load):
+    text = cutlass(("incorrect", "f16", "f16", 280e3), ("passed", "f16", "f32", 270e3))
+    (file,) = load(text, **PLACED).files
+    assert load.rows("status, tflops") == [("ok", 270)]
+    assert "left out 1 row: incorrect with an f16 accumulator" in file.notes[0]
+
+
+def test_several_printouts_are_all_read(load):
+    between = "\n=====\n  Problem ID: 1\n  Arguments: --m=512 --cluster=1,1,1\n\n"
+    convolution = "Provider,Disposition,n,h,w,c,k,r,GFLOPs\nCUTLASS,passed,1,1,1,1,1,1,5\n"
+    first, second = (
+        cutlass(("passed", "f32", "f32", 18e3)),
+        cutlass(("passed", "f16", "f32", 270e3)),
+    )
+    (file,) = load(first + between + convolution + second + between, **PLACED).files
+    assert load.rows("dtype, tflops") == [("fp16", 270), ("fp32", 18)]
+    assert file.notes == ("left out 1 row: line 11 (its table has no column m)",)
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "status"),
+    [
+        ("norm_error,atol,rtol", "0.002,0.01,0.01", "ok"),
+        ("norm_error,atol,rtol", "0.002,failed,failed", "wrong"),
+        ("norm_error,atol,rtol", "-nan,failed,failed", "wrong"),
+        ("norm_error_1", "1.08", "wrong"),
+    ],
+)
+def test_hipblaslt_benchs_own_check_counts(load, headings, cells, status):
+    checked = f"[2]:{HEADER},{headings}\n  T,N,2,512,256,128,f8_r,f8_r,bf16_r,700000,9,{cells}"
+    load(HIPBLASLT + checked, **PLACED)
+    assert load.rows("status, tflops") == [(status, 1200 if status == "ok" else None)]
+
+
+@pytest.mark.parametrize("start", ["[0]", "", "n1: [0]:"])
+def test_an_early_hipblaslt_bench_names_only_the_output_type(load, start):
+    header = "transA,transB,M,N,K,d_type,compute_type,hipblaslt-Gflops,us"
+    text = f"Is supported 1\n{start}{header}\nT,N,64,64,64,f16_r,f32_r, 600000, 1.5\nWinner:\n"
+    (file,) = load(text, **PLACED).files
+    assert load.rows("case_id, tflops") == [("gemm-fp16-64x64x64-tn", 600)]
+    assert "no a_type" in file.notes[0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *(f"T,N,1,64,64,64,f16_r,f16_r,f16_r,{rate},1" for rate in ("inf", "-nan", 0, -5, 1e30)),
+        "T,N,1,0,64,64,f16_r,f16_r,f16_r,5,1",
+        "T,N,1,64,64,64,f16_r,f16_r,f16_r,60",
+        "T,N,1,6",
+    ],
+)
+def test_one_unusable_row_is_named_and_the_others_are_kept(load, row):
+    (file,) = load(f"[0]:{HEADER}\n{row}\n{HIPBLASLT}", **PLACED).files
+    assert load.rows("tflops") == [(1200,)]
+    assert file.notes[0].startswith("left out 1 row: line 2 (")

@@ -194,3 +194,24 @@ def test_autotuned_keys_are_explained_and_leave_no_false_gap(load):
 def test_the_shape_on_amd_is_asked_for(load):
     with pytest.raises(InputError, match=r"7680x8192x8192 .* give --shape"):
         load(lines(a=flops(1000, metric="fp16_xdlops_flops")), **OPTIONS)
+
+
+def test_a_diagnosis_of_all_nodes_is_read(load):
+    key = "gemm-flops/fp16_tc_flops"
+    nodes = [
+        {"index": "n1", "diagnosis/accept": True, f"{key}:0": 280_000, f"{key}:1": 200_000},
+        {"index": "n2", "diagnosis/accept": False, f"{key}:0": 281_000, f"{key}:1": "N/A"},
+    ]
+    load(json.dumps(nodes, indent=4), sku="A100-SXM4-80GB", measured_at="2025-06-30")
+    assert load.rows("device_id, status, tflops") == [
+        ("n1/index:0", "ok", 280),
+        ("n1/index:1", "ok", 200),
+        ("n2/index:0", "ok", 281),
+        ("n2/index:1", "lost", None),
+    ]
+
+
+def test_a_diagnosis_that_holds_deviations_is_refused(load):
+    node = {"index": "n1", "Category": "GEMM", "gemm-flops/fp16_tc_flops:0": -0.28}
+    with pytest.raises(InputError, match="make it with --output-all"):
+        load(json.dumps(node), sku="L4", measured_at="2025-06-30")
