@@ -14,7 +14,7 @@ from fleetbench.aggregator.importers.cells import CellParser
 from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.numbers import possible_values
 from fleetbench.plumbing.sheet import Sheet, parse_sheet, split_line
-from fleetbench.plumbing.text import abridge, plural
+from fleetbench.plumbing.text import abridge, plural, without_colours
 from fleetbench.schemas.result import Status
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
@@ -111,7 +111,7 @@ def _tables(
     sheets: dict[str, Sheet] = {}
     rows: defaultdict[str, list[tuple[int, str, list[str]]]] = defaultdict(list)
     header, last_of_table, nodes = None, 0, set()
-    for number, whole in enumerate(text.split("\n"), 1):
+    for number, whole in enumerate(without_colours(text).split("\n"), 1):
         prefix = _PREFIX.match(whole)
         assert prefix
         line = whole[prefix.end() :]

@@ -4,7 +4,7 @@ import contextlib
 import fnmatch
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,7 @@ from fleetbench.jobs.inventory_listings import (
 from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.numbers import possible_values
 from fleetbench.plumbing.sheet import Row, Sheet, parse_sheet
-from fleetbench.plumbing.text import plural, read_text
+from fleetbench.plumbing.text import plural, read_text, without_colours
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.skus import Catalogue, words
 
@@ -74,7 +74,7 @@ class _Line(NamedTuple):
 
 
 def read_expectation(path: Path, catalogue: Catalogue) -> Expectation:
-    text = read_text(path, "expect file", _MAX_BYTES)
+    text = without_colours(read_text(path, "expect file", _MAX_BYTES))
     listing = None if _has_counts(text) else read_listing(text, str(path), catalogue)
     if listing is None:
         nodes = _from_sheet(parse_sheet(text, str(path), _KNOWN), catalogue)
@@ -199,9 +199,10 @@ def _expected(sheet: Sheet, lines: Sequence[_Line]) -> Expected:
             by_sku.get(sku, Cards(0, None)).count + line.cards.count, line.cards.sku
         )
     expected = Expected(node, list(by_sku.values()))
+    lines_with = Counter(cell for line in lines for cell in line.labels.items())
     for line in lines:
         for column, value in line.labels.items():
-            differs = any(other.labels.get(column) != value for other in lines)
+            differs = lines_with[column, value] < len(lines)
             is_own = differs and len(by_sku) > 1 and line.cards.sku and requirements_in(column)
             key = f"{column}/{line.cards.sku}" if is_own else column
             if _is_list(column) and key in expected.labels:

@@ -51,10 +51,10 @@ def _sinfo(text: str, path: str, catalogue: Catalogue) -> Counts:
     is_known = functools.cache(catalogue.has_model)
     for line, cells in sheet:
         gpus: Counter[str | None] = Counter()
-        for model, count in _GRES.findall(cells["gres"]):
+        for model, count in (found := _GRES.findall(cells["gres"])):
             # A site names its types as it likes, and `a100l` tells nothing that can be checked.
             gpus[model if is_known(model) else None] += int(count)
-        if not gpus and re.search(r"(?i)(^|,)gpu\b", cells["gres"]):
+        if len(found) < len(re.findall(r"(?i)(?:^|,)gpu(?:$|[:,(])", cells["gres"])):
             cut = f"{cells['gres']!r} has no count, as when sinfo cuts it short; use {_SINFO_CURE}"
             raise sheet.error(line, "gres", cut)
         listed = next(cells[name] for name in _SINFO_NODES if name in cells)
@@ -119,7 +119,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(text.splitlines(), 1):
         # Less a comment, the UUID of `nvidia-smi -L`, and a parallel shell's own name.
         line = re.sub(r"#.*| \(UUID: .*|^(pdsh@\S+|clush): ", "", line)
-        cells = [" ".join(cell.split()).strip('"') for cell in re.split(r"[,;\t|]|:(?: |$)", line)]
+        cells = [" ".join(cell.split()).strip('"') for cell in re.split(r"[,;\t|]|:(?:\s|$)", line)]
         yield number, cells
 
 

@@ -34,6 +34,11 @@ def decode_text(data: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def without_colours(text: str) -> str:
+    """What a program printed, less a terminal's colour codes and padding with NUL."""
+    return re.sub(r"\x1b\[[0-9;]*m|\x00", "", text)
+
+
 def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
         return tomllib.loads(text)

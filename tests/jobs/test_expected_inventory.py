@@ -119,6 +119,7 @@ def test_what_sinfo_prints(read, text):
         "n1: GPU 0: NVIDIA L4 (UUID: GPU-1)\nn1: GPU 1: NVIDIA L4 (UUID: GPU-2)",
         "n1: Warning: Permanently added n1\nn1: count, name\nn1: 2, NVIDIA L4\nn1: 2, NVIDIA L4",
         "NVIDIA L4 nodes\nhost,name\nn1,NVIDIA L4\nn1,NVIDIA L4\nTotal,2",
+        "\x1b[94mn1: \x1b[0mNVIDIA L4\0\nn1:\u00a0NVIDIA L4",
         "name, Host\nNVIDIA L4, n1\nNVIDIA L4, n1",
     ],
 )
@@ -140,6 +141,7 @@ def test_what_nvidia_smi_prints_behind_each_nodes_name(read, text):
         ),
         ("n1: NVIDIA L4\nn1: [GPU requires reset]", "line 2: this GPU of n1 has no name"),
         ("NODELIST GRES\nn1 gpu:nvidia_h1", "has no count, as when sinfo cuts it short"),
+        ("NODELIST GRES\nn1 gpu:l4:2,gpu:l40", "has no count"),
         ("PARTITION AVAIL NODELIST\ngpu up n1", "there is no column GRES"),
     ],
 )
