@@ -31,33 +31,33 @@ class Stored:
         """Takes the runs that `rows` name, and the days of those rows that name none."""
         runs = rows["run_id"].unique().drop_null()
         days = rows["measured_at"].filter(rows["run_id"].is_null()).cast(pa.date32()).unique()
-        found = [
+        self._add(
             database.arrow(
-                f"""SELECT {", ".join((*_COMPARED, *RATE_COLUMNS))} FROM results
+                f"""SELECT {", ".join(_COMPARED)}, coalesce({", ".join(RATE_COLUMNS)}) AS rate
+                    FROM results
                     WHERE run_id IN (SELECT unnest($runs::TEXT[]))
                         OR measured_at::DATE IN (SELECT unnest($days::DATE[]))""",
                 runs=runs.to_pylist(),
                 days=days.to_pylist(),
             )
-        ]
+        )
         self.damaged = database.damaged
         for past in pruned_imports.recall(store):
             if isinstance(past, Damage):
                 self.damaged += (past,)
             else:
                 is_of_day = pc.is_in(past["measured_at"].cast(pa.date32()), days)
-                found.append(past.filter(pc.or_(pc.is_in(past["run_id"], runs), is_of_day)))
-        for each in found:
-            self._add(each)
+                self._add(past.filter(pc.or_(pc.is_in(past["run_id"], runs), is_of_day)))
         self._pruned_runs = [run_id_of(name) for name in database.files if is_pruned(name)]
 
     def add_new(self, file: FileRows) -> pa.Table:
         """The file's rows that are new, each with a run_id. Raises InputError for a conflict."""
-        self._add(new := _new_rows(file, self._rows, self._pruned_runs))
+        new = _new_rows(file, self._rows, self._pruned_runs)
+        self._add(_compared_columns(new))
         return new
 
     def _add(self, rows: pa.Table) -> None:
-        compared = _compared_columns(rows).cast(self._rows.schema)
+        compared = rows.select(self._rows.column_names).cast(self._rows.schema)
         self._rows = pa.concat_tables([self._rows, compared])
 
 
