@@ -5,10 +5,15 @@ import os
 import shutil
 import signal
 import tempfile
+from collections import Counter
 
 import pytest
 from hypothesis import settings
 
+# Before NumPy loads. On the tests' small matrices, more threads only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from fleetbench.kernels.compile import nvrtc
 from tests import standin, tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -31,18 +36,59 @@ NO_CLOUD = {
 }
 # For each marker: the back end, the architectures that serve, and the card in words.
 CARDS = {"gpu": ("cuda", "sm_", "an NVIDIA GPU"), "amd": ("hip", "gfx120", "a Navi4 card")}
+# `make test` needs only Python, so these tests, and those that take these fixtures, count as slow.
+TOOL_PATHS = (
+    "tests/emulator",
+    "tests/agent/backends/test_hip.py",
+    "tests/agent/backends/test_sycl.py",
+)
+TOOL_FIXTURES = {"navi4", "browser"}
+_left_out = {}
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-cards", action="store_true", help="fail where a card is lacking")
 
 
-def pytest_runtest_setup(item):
-    for marker in CARDS:
-        if item.get_closest_marker(marker) and (reason := _why_no_card(marker)):
-            if item.config.getoption("require_cards"):
-                pytest.exit(reason, returncode=pytest.ExitCode.TESTS_FAILED)
-            pytest.skip(reason)
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(TOOL_PATHS) or TOOL_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("slow")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Without its tool such a module cannot be imported, even to find that it is slow."""
+    is_quick_run = "not slow" in config.option.markexpr
+    return (is_quick_run and str(collection_path).endswith(TOOL_PATHS)) or None
+
+
+@pytest.hookimpl(trylast=True)  # after -m and -k have chosen
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that this machine's cards or NVRTC cannot run, and counts them."""
+    reasons = {item: _why_not_here(item) for item in items}
+    items[:] = [item for item in items if not reasons[item]]
+    config.hook.pytest_deselected(items=[item for item in reasons if reasons[item]])
+    _left_out.update(Counter(filter(None, reasons.values())))
+    if _left_out and config.getoption("require_cards"):
+        pytest.exit(f"the tests need {min(_left_out)}", returncode=pytest.ExitCode.TESTS_FAILED)
+    getattr(config, "workeroutput", {})["left_out"] = _left_out
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    """Under xdist only the workers collect, and each collects the same."""
+    _left_out.update(getattr(node, "workeroutput", {}).get("left_out", {}))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for reason, count in sorted(_left_out.items()):
+        terminalreporter.write_line(f"Left out: {count:,} that need {reason}.")
+
+
+def _why_not_here(item):
+    markers = {mark.name for mark in item.iter_markers()}
+    if "nvrtc12" in markers and nvrtc.release() >= (13, 0):
+        return "NVRTC 12; `make test-cuda12` runs them"
+    return next(filter(None, map(_why_no_card, markers & CARDS.keys())), None)
 
 
 @functools.cache
@@ -55,7 +101,7 @@ def _why_no_card(marker):
     if any((device.arch or "").startswith(family) for device in usable):
         return None
     faults = [str(device.fault) for device in devices if device.fault]
-    return f"needs {card}: {faults[0] if faults else 'none is visible'}"
+    return f"{card}; {faults[0] if faults else 'none is visible'}"
 
 
 @pytest.fixture(scope="session", autouse=True)

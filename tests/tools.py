@@ -1,7 +1,8 @@
 """The optional programs and libraries that some tests need.
 
-A test that calls `need` is skipped, with the reason, where its tool is absent. Under `CI=true` it
-fails instead, so that CI cannot pass by skipping.
+A test that calls `need` must be `slow`, since `make test` needs only Python. It is skipped, with
+the reason, where its tool is absent. Under `CI=true` it fails instead, so that CI cannot pass by
+skipping.
 """
 
 import functools

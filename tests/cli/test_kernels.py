@@ -34,6 +34,7 @@ def test_build_writes_a_code_object_and_its_disassembly_for_each_amd_kernel(cli)
     assert "v_fma" in Path("built/gfx942-gemm-fp64-vector.s").read_text()
 
 
+@pytest.mark.slow
 def test_build_without_rocm_names_the_cure(cli, monkeypatch, tmp_path):
     need("hip")
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))

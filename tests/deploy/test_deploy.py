@@ -82,14 +82,17 @@ def test_every_ray_command_parses():
         parse(cli, arguments)
 
 
+@pytest.mark.slow
 def test_dockerfiles_pass_hadolint():
     check("hadolint", *DOCKERFILES)
 
 
+@pytest.mark.slow
 def test_the_slurm_scripts_pass_shellcheck():
     check("shellcheck", SLURM, PROLOG)
 
 
+@pytest.mark.slow
 def test_units_pass_systemd_analyze(tmp_path):
     units = [*SERVICES, *DEPLOY.glob("systemd/*.timer")]
     for unit in units:  # it looks for each program
@@ -98,6 +101,7 @@ def test_units_pass_systemd_analyze(tmp_path):
     assert "fleetbench" not in said  # an unknown key is only a warning
 
 
+@pytest.mark.slow
 def test_alerts_pass_promtool_and_fire_when_they_should():
     check("promtool", "check", "rules", ALERTS)
     check("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yml"))
@@ -123,6 +127,7 @@ def strict(schema):
 
 
 @pytest.mark.parametrize("path", MANIFESTS, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_manifests_fit_kuberays_definitions(path):
     manifest = yaml.safe_load(path.read_text())
     crd = kuberay.definition_of(manifest["kind"])["spec"]

@@ -7,7 +7,6 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from fleetbench.kernels.kernel import Program
 from fleetbench.kernels.launch import Launch, Struct
@@ -35,7 +34,6 @@ def evaluate(a, b, x, y):
     return np.stack([result.astype(np.uint32) for result in results], axis=1)
 
 
-@pytest.mark.slow
 def test_compiled_expressions_give_what_numpy_gives(session, card, monkeypatch):
     rng = np.random.default_rng(0)
     integers = rng.integers(0, 2**32, (32 * BLOCKS, 2), np.uint32)

@@ -12,7 +12,6 @@ from tests.emulator.faults import BoundsError, EmulatorError, WaitError
 from tests.emulator.oracle import check_gemm
 
 CASE = gemm("fp16", "256x128x256")
-slow = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -23,9 +22,8 @@ slow = pytest.mark.slow
             "line = threadIdx.x % 16, half = threadIdx.x / 16 % 2",
             "line = threadIdx.x / 2 % 16, half = threadIdx.x % 2",
             id="lanes",
-            marks=slow,
         ),
-        pytest.param("a.at(chunk, row + line", "a.at(chunk ^ 1, row + line", id="k", marks=slow),
+        pytest.param("a.at(chunk, row + line", "a.at(chunk ^ 1, row + line", id="k"),
     ],
 )
 def test_a_wrong_fragment_layout_gives_a_wrong_result(session, card, mutate, old, new):
@@ -33,7 +31,6 @@ def test_a_wrong_fragment_layout_gives_a_wrong_result(session, card, mutate, old
     assert run_case(session, card, CASE, {}).status is Status.WRONG
 
 
-@slow
 @pytest.mark.parametrize(
     ("dtype", "old", "new"),
     [("fp8_e4m3", "_fp8_fp8_", "_bf8_bf8_"), ("int4", "SIGNED = true", "SIGNED = false")],
@@ -46,9 +43,9 @@ def test_a_wrong_encoding_gives_a_wrong_result(session, card, mutate, dtype, old
 @pytest.mark.parametrize(
     ("case", "barrier"),
     [
-        pytest.param(CASE, 0, id="wmma-first", marks=slow),
+        pytest.param(CASE, 0, id="wmma-first"),
         pytest.param(CASE, 1, id="wmma-in-the-loop"),
-        pytest.param(gemm("fp32", "256x128x64", "vector"), 1, id="valu-in-the-loop", marks=slow),
+        pytest.param(gemm("fp32", "256x128x64", "vector"), 1, id="valu-in-the-loop"),
     ],
 )
 def test_a_missing_barrier_is_a_race(session, card, mutate, case, barrier):
@@ -58,20 +55,17 @@ def test_a_missing_barrier_is_a_race(session, card, mutate, case, barrier):
     assert "with no barrier between" in outcome.reason
 
 
-@slow
 def test_one_buffer_in_place_of_two_is_a_race(session, card, mutate):
     mutate("*writing = &buffers[1]", "*writing = &buffers[0]")
     assert "overwrites LDS that another read" in run_case(session, card, CASE, {}).reason
 
 
-@slow
 def test_a_missing_edge_guard_is_out_of_bounds(session, mutate):
     mutate("along >= along_left || ", "")
     with pytest.raises(BoundsError, match="global_load"):
         check_gemm(session, gemm("fp16", "100x100x100"))
 
 
-@slow
 def test_sums_left_unsettled_are_computed_in_part_of_a_wave(session, mutate):
     """The compiler sinks WMMA into the branches at the edges. When it stops, this test will say."""
     mutate('asm volatile("" : "+v"(one));', ";")
@@ -80,14 +74,12 @@ def test_sums_left_unsettled_are_computed_in_part_of_a_wave(session, mutate):
         check_gemm(session, gemm("fp16", "100x100x100"))
 
 
-@slow
 def test_too_little_lds_is_out_of_bounds(session, mutate):
     mutate("} buffers[2];", "} buffers[1];")
     with pytest.raises(BoundsError, match="bytes of LDS"):
         check_gemm(session, CASE)
 
 
-@slow
 @pytest.mark.parametrize("wait", ["s_wait_loadcnt", "s_wait_dscnt", "s_wait_kmcnt"])
 def test_compiled_code_without_its_waits_is_refused(session, monkeypatch, wait):
     compiled = code_object.function_in

@@ -10,15 +10,14 @@ from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile import hiprtc
 from fleetbench.schemas.result import Status
 from tests.cases import gemm
+from tests.covering import covering
 from tests.emulator import driver
 from tests.emulator.oracle import check_gemm
 from tests.kernels.compiling import kernel_id
 from tests.planted import SUM_FAULTS, spoil_one_tile, spoil_sums
 from tests.tilings import every_tiling, pinned
 
-pytestmark = pytest.mark.slow
-
-TILINGS = list(every_tiling(driver.ARCH))[1:]  # the default has tests of its own
+TILINGS = covering(list(every_tiling(driver.ARCH))[1:])  # the default has tests of its own
 NARROW = gemm("fp16", "16x3x4096", iterations=11)
 
 

@@ -1,8 +1,4 @@
-"""The compiled code of every shipped HIP kernel, through the real back end and runner.
-
-Compiling is most of the cost, so `make test` runs one kernel of each source and leaves the rest to
-`make test-slow`.
-"""
+"""The compiled code of every shipped HIP kernel, through the real back end and runner."""
 
 import dataclasses
 import random
@@ -18,13 +14,13 @@ from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from fleetbench.schemas.result import Status
 from tests.cases import adam, case_id, gemm
+from tests.covering import MATRIX, covering
 from tests.emulator.oracle import check_adam, check_gemm
 from tests.tilings import pinned
 
 ARCH = "gfx1201"
 GEMMS = [kernel.case for kernel in shipped(ARCH) if kernel.case.op == Gemm.op]
 DEFAULT_OUTPUTS = [case for case in GEMMS if case.out_dtype is case.dtype.outputs[0]]
-QUICK = {"fp8_e4m3", "fp64"}
 
 
 def whole(case, tuning=None):
@@ -42,9 +38,11 @@ def ragged(case, tuning=None, **changes):
     return dataclasses.replace(case, shape=shape, batch=2, alpha=alpha, beta=beta)
 
 
-def sampled(case):
-    is_quick = case.dtype in QUICK and case in DEFAULT_OUTPUTS
-    return pytest.param(ragged(case), marks=[] if is_quick else pytest.mark.slow)
+def paths_of(case):
+    """The sources load and store by a type's width, and the ragged test runs every type."""
+    widths = case.dtype.bits, case.out_dtype.bits
+    family, is_ragged = choose(case, ARCH).config.family, case.size != whole(case).size
+    return {(family, widths), (family, case.layout, is_ragged)}
 
 
 def run(session, card, case):
@@ -64,48 +62,49 @@ def test_every_source_is_among_those_run_here():
     assert for_card("gfx1200").configs == for_card(ARCH).configs
 
 
-@pytest.mark.parametrize("case", [sampled(case) for case in GEMMS], ids=case_id)
+@pytest.mark.parametrize("case", [ragged(case) for case in GEMMS], ids=case_id)
 def test_a_ragged_batch_with_alpha_and_beta_matches_float64(session, card, case):
     check_gemm(session, case)
     run(session, card, case)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("case", [whole(case) for case in GEMMS], ids=case_id)
+@pytest.mark.parametrize("case", covering([whole(case) for case in GEMMS], paths_of), ids=case_id)
 def test_whole_tiles_match_float64(session, card, case):
     assert dict(choose(case, ARCH).program.defines)["RAGGED"] == 0
     check_gemm(session, case)
     run(session, card, case)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
-    [
-        ragged(case, layout=layout)
-        for case in DEFAULT_OUTPUTS
-        for layout in (Layout.NN, Layout.NT, Layout.TT)
-        if case.dtype.bits >= 16
-    ]
-    + [
-        dataclasses.replace(whole(case), layout=Layout.NT, batch=2, beta=1.0)
-        for case in DEFAULT_OUTPUTS
-        if case.dtype.bits >= 16
-    ],
+    covering(
+        [
+            ragged(case, layout=layout)
+            for case in DEFAULT_OUTPUTS
+            for layout in (Layout.NN, Layout.NT, Layout.TT)
+            if case.dtype.bits >= 16
+        ]
+        + [
+            dataclasses.replace(whole(case), layout=Layout.NT, batch=2, beta=1.0)
+            for case in DEFAULT_OUTPUTS
+            if case.dtype.bits >= 16
+        ],
+        paths_of,
+    ),
     ids=case_id,
 )
 def test_every_layout_matches_float64(session, case):
     check_gemm(session, case)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("case", [ragged(case) for case in DEFAULT_OUTPUTS], ids=case_id)
+@pytest.mark.parametrize(
+    "case", covering([ragged(case) for case in DEFAULT_OUTPUTS], paths_of), ids=case_id
+)
 def test_extents_around_a_chunk_and_a_fragment_match_float64(session, case):
     for shape in (1, 1, 1), (7, 17, 2), (8, 16, 9), (9, 15, 31), (17, 3, 33), (33, 1, 130):
         check_gemm(session, dataclasses.replace(case, shape=Shape(*shape)))
 
 
-@pytest.mark.slow
 def test_bands_of_tiles_cover_the_output(session):
     """More than one band, the last of them short and walked backwards."""
     case = ragged(gemm("int8", "1x1x1"))
@@ -114,8 +113,9 @@ def test_bands_of_tiles_cover_the_output(session):
     check_gemm(session, dataclasses.replace(case, shape=shape, batch=1))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["fp16", "int4", "fp32", "fp64"])
+@pytest.mark.parametrize(
+    "dtype", ["fp16", "fp32", *(pytest.param(dtype, marks=MATRIX) for dtype in ("int4", "fp64"))]
+)
 def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
     default = choose(next(case for case in GEMMS if case.dtype == dtype), ARCH)
     case = default.case
@@ -152,7 +152,6 @@ def test_the_audit_counts_differing_chunks_and_poisons_the_output(session):
     assert (output == 0xA5).all()
 
 
-@pytest.mark.slow
 def test_a_burn_is_audited_on_the_card(session, card):
     case = dataclasses.replace(ragged(gemm("fp8_e4m3:fp32", "1x1x1")), burn_s=1.0)
     assert run(session, card, case).rates.iterations > 1

@@ -125,7 +125,6 @@ class Hosts:
             "RAY_memory_monitor_refresh_ms": "0",  # each host would count all hosts' memory
             "REPORTER_UPDATE_INTERVAL_MS": "600000",  # the dashboard's figures, which cost CPU time
             "AWS_EC2_METADATA_DISABLED": "true",
-            "OPENBLAS_NUM_THREADS": "1",
         }
 
     def _ip(self, command):

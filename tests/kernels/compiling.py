@@ -7,18 +7,24 @@ import pytest
 
 from fleetbench.kernels.kernel import Kernel
 from fleetbench.schemas.operands import Scalars
+from tests.covering import MATRIX
 
 
 def kernel_id(kernel):
     return f"{kernel.card_arch}-{kernel.case.id}"
 
 
-def sampled(kernels, sample):
-    """The kernels as parameters, all `slow` but those whose ids are in `sample`."""
-    return [
-        pytest.param(kernel, marks=() if kernel_id(kernel) in sample else pytest.mark.slow)
-        for kernel in kernels
-    ]
+def sampled(kernels, chosen, quick=()):
+    """The kernels as parameters. CI runs those in `chosen`, and `make test` those in `quick`."""
+
+    def marks(kernel):
+        if kernel.card_arch == "sm_70":
+            return (pytest.mark.nvrtc12,)
+        if kernel not in chosen:
+            return MATRIX
+        return () if kernel in quick else (pytest.mark.slow,)
+
+    return [pytest.param(kernel, marks=marks(kernel)) for kernel in kernels]
 
 
 def launch_of(kernel):

@@ -18,6 +18,7 @@ from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import adam, gemm
+from tests.covering import cover, traits
 from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled
 from tests.tilings import every_split_in_cluster, every_tiling
 
@@ -84,29 +85,34 @@ SAMPLE = {
     "sm_90-memory",
     "sm_80-adam-fp32-134217728",
     "sm_80-gemm-bf16-8192x8192x8192-tn",
-    "sm_89-gemm-fp32-vector-8192x8192x8192-tn",
+    "sm_89-gemm-fp32-vector-4096x4096x4096-tn",
     "sm_89-gemm-fp8_e4m3-8192x8192x8192-tn",
     "sm_90-gemm-bf16-8192x8192x8192-tn",
 }
+QUICK = [kernel for kernel in KERNELS if kernel_id(kernel) in SAMPLE]
 
 
-def build(program):
-    if program.target == "sm_70" and nvrtc.release() >= (13, 0):
-        pytest.skip("sm_70 needs NVRTC 12: make test-cuda12")
-    return nvrtc.build(program)
+def matrix_instruction(kernel):
+    return MATRIX_INSTRUCTIONS.get(kernel.card_arch, MMA)[kernel.case.dtype]
+
+
+def traits_and_instruction(kernel):
+    is_matrix = kernel.case.pipe is Pipe.MATRIX
+    return traits(kernel) | ({matrix_instruction(kernel)} if is_matrix else set())
+
+
+CHOSEN = cover([k for k in KERNELS if k.card_arch != "sm_70"], traits_and_instruction, QUICK)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _compiled_ahead(request):
-    yield from compiled_ahead(request, disassembly)
+    yield from compiled_ahead(request, nvrtc.build)
 
 
 def disassembly(program):
-    code = build(program).code
-    wheel = next(metadata.distributions(name="nvidia-cuda-nvdisasm"), None)
-    if wheel is None:
-        pytest.skip("nvidia-cuda-nvdisasm is not installed")
-    tool = next(file.locate() for file in wheel.files if file.name == "nvdisasm")
+    code = nvrtc.build(program).code
+    files = metadata.files("nvidia-cuda-nvdisasm")
+    tool = next(file.locate() for file in files if file.name == "nvdisasm")
 
     def run():
         with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
@@ -117,23 +123,23 @@ def disassembly(program):
     return cache.fetch("disassembly", code.hex(), run).decode()
 
 
-@pytest.mark.parametrize("kernel", sampled(KERNELS, SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(KERNELS, CHOSEN, QUICK), ids=kernel_id)
 def test_a_kernel_fits_in_registers_and_shared_memory(kernel):
-    binary, launch = build(kernel.program), launch_of(kernel)
+    binary, launch = nvrtc.build(kernel.program), launch_of(kernel)
     assert launch.shared_bytes + binary.shared_bytes <= 1024 * SHARED_KIB[kernel.card_arch]
     assert binary.spilled_bytes == 0
     assert binary.registers * launch.threads <= 65536
     assert "Potential Performance Loss" not in binary.log  # the assembler serialised wgmma
 
 
-@pytest.mark.parametrize("kernel", sampled(GEMMS, SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(GEMMS, CHOSEN, QUICK), ids=kernel_id)
 def test_a_gemm_holds_the_instructions_meant(kernel):
     code, dtype = disassembly(kernel.program), kernel.case.dtype
     if kernel.case.pipe is Pipe.VECTOR:
         assert code.count(VECTOR_INSTRUCTIONS[dtype]) >= 64
         assert not re.search(r" [DHIQ]G?MMA\.", code)
         return
-    assert re.search(MATRIX_INSTRUCTIONS.get(kernel.card_arch, MMA)[dtype], code)
+    assert re.search(matrix_instruction(kernel), code)
     if kernel.card_arch == "sm_90" and dtype in WGMMA:
         assert "UTMALDG" in code  # TMA
     elif kernel.card_arch != "sm_75":
@@ -142,7 +148,7 @@ def test_a_gemm_holds_the_instructions_meant(kernel):
 
 def compiled_parameters(program):
     """Each parameter's offset and size, from the cubin's EIATTR_KPARAM_INFO records."""
-    records = re.findall(rb"\x04\x17\x0c\x00\0{4}(.{8})", build(program).code, re.DOTALL)
+    records = re.findall(rb"\x04\x17\x0c\x00\0{4}(.{8})", nvrtc.build(program).code, re.DOTALL)
     fields = sorted(struct.unpack("<HHI", record) for record in set(records))
     return [(offset, flags >> 18) for _, offset, flags in fields]
 
@@ -152,12 +158,14 @@ def packed_parameters(launch):
     return list(zip(offsets(launch.arguments), sizes, strict=True))
 
 
-@pytest.mark.parametrize("kernel", sampled(shipped("sm_90"), SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(KERNELS, CHOSEN, QUICK), ids=kernel_id)
 def test_arguments_are_packed_where_the_compiled_code_reads_them(kernel):
     assert packed_parameters(launch_of(kernel)) == compiled_parameters(kernel.program)
 
 
-@pytest.mark.parametrize("arch", SHARED_KIB)
+@pytest.mark.parametrize(
+    "arch", [pytest.param(a, marks=[pytest.mark.nvrtc12] * (a == "sm_70")) for a in SHARED_KIB]
+)
 def test_the_audit_kernel_compiles_and_takes_its_arguments(arch):
     launch = audit_launch(0, 0, 0, 16, 0)
     assert packed_parameters(launch) == compiled_parameters(Program("audit", arch))
@@ -168,7 +176,7 @@ def test_adam_unrolls_its_wide_loads_without_spills(unroll):
     kernel = choose(adam(2**20), "sm_80")
     config = dataclasses.replace(kernel.config, unroll=unroll)
     program = dataclasses.replace(kernel, config=config).program
-    assert build(program).spilled_bytes == 0
+    assert nvrtc.build(program).spilled_bytes == 0
     assert len(re.findall(r"LDG\.\S*128", disassembly(program))) == 4 * unroll
 
 

@@ -20,9 +20,12 @@ from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
 from tests.cases import adam, gemm
+from tests.covering import cover, covering
 from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled
 from tests.standin import card
 from tests.tools import need
+
+pytestmark = pytest.mark.slow
 
 TARGETS = ["gfx1200", "gfx1201", "gfx1100", "gfx90a", "gfx942"]
 LDS_BYTES = 64 * 1024
@@ -51,12 +54,7 @@ def kernels_of(arch):
 KERNELS = [kernel for arch in TARGETS for kernel in kernels_of(arch)]
 GEMMS = [kernel for kernel in KERNELS if kernel.case.op == Gemm.op]
 WHOLE = [kernel for kernel in shipped("gfx1201") if kernel.case.pipe is Pipe.MATRIX]
-# What `make test` compiles.
-SAMPLE = {
-    "gfx1201-gemm-fp8_e4m3-8192x8192x8192-tn",
-    "gfx1201-gemm-fp8_e5m2-8192x8192x8192-tn",
-    "gfx942-gemm-fp32-vector-8192x8192x8192-tn",
-}
+CHOSEN = cover(KERNELS, given=cover(WHOLE, lambda kernel: {kernel.case.dtype.bits}))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -74,7 +72,7 @@ def argument_bytes(program):
     return re.search(rb"\.kernarg_segment_size([\0-\x7f])", hiprtc.build(program).code)[1][0]
 
 
-@pytest.mark.parametrize("kernel", sampled(KERNELS, SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(KERNELS, CHOSEN), ids=kernel_id)
 def test_a_kernel_fits_in_registers_and_lds_and_takes_its_arguments(kernel):
     binary, launch = hiprtc.build(kernel.program), launch_of(kernel)
     lds_bytes = binary.shared_bytes + launch.shared_bytes
@@ -83,7 +81,7 @@ def test_a_kernel_fits_in_registers_and_lds_and_takes_its_arguments(kernel):
     assert len(pack(launch.arguments)) == argument_bytes(kernel.program)
 
 
-@pytest.mark.parametrize("kernel", sampled(GEMMS, SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(GEMMS, CHOSEN), ids=kernel_id)
 def test_a_gemm_holds_the_instructions_meant(kernel):
     code, dtype = hiprtc.disassemble(kernel.program), kernel.case.dtype
     assert re.search(WIDE_LOAD, code)
@@ -95,7 +93,7 @@ def test_a_gemm_holds_the_instructions_meant(kernel):
         assert matrix_instructions(kernel.program) == {WMMA[dtype]}
 
 
-@pytest.mark.parametrize("kernel", sampled(WHOLE, SAMPLE), ids=kernel_id)
+@pytest.mark.parametrize("kernel", sampled(WHOLE, CHOSEN), ids=kernel_id)
 def test_the_main_loop_multiplies_while_its_loads_are_on_their_way(kernel):
     code = hiprtc.disassemble(kernel.program)
     between_barriers = code.split("s_barrier_wait")[1]
@@ -118,16 +116,13 @@ def test_the_default_suite_on_gfx1201_runs_fp8_on_wmma_in_the_ocp_encoding():
         assert decode(np.array([0x40, 0x80], np.uint8), dtype).tolist() == [2.0, -0.0]
 
 
-@pytest.mark.parametrize(
-    "arch", [pytest.param(a, marks=() if a == "gfx1201" else pytest.mark.slow) for a in TARGETS]
-)
+@pytest.mark.parametrize("arch", TARGETS)
 def test_the_audit_kernel_compiles_and_takes_its_arguments(arch):
     arguments = pack(audit_launch(1, 2, 3, 64, 0x7F).arguments)
     assert struct.unpack("3QqI", arguments) == (1, 2, 3, 4, 0x7F7F7F7F)
     assert len(arguments) == argument_bytes(Program("audit", arch))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("unroll", [1, 2, 4, 8])
 def test_adam_issues_all_its_wide_loads_before_it_waits_for_one(unroll):
     kernel = choose(adam(2**20), "gfx1201")
@@ -148,14 +143,15 @@ def neighbours_of(case):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel",
-    [
-        *neighbours_of(gemm("fp16", "333x517x301", layout="nn", beta=1))[::2],
-        *neighbours_of(gemm("int4", "333x517x301"))[::3],
-        *neighbours_of(gemm("fp32", "333x517x301", "vector"))[::3],
-    ],
+    covering(
+        [
+            *neighbours_of(gemm("fp16", "333x517x301", layout="nn", beta=1))[::2],
+            *neighbours_of(gemm("int4", "333x517x301"))[::3],
+            *neighbours_of(gemm("fp32", "333x517x301", "vector"))[::3],
+        ]
+    ),
     ids=lambda kernel: f"{kernel.case.dtype} {kernel.config}",
 )
 def test_what_the_tuner_tries_compiles_within_the_lds_that_was_foreseen(kernel):

@@ -104,7 +104,13 @@ class Contract:
 
 
 class TestWithoutACard(Contract):
-    @pytest.fixture(params=["cpu", "sycl", "standin", "hip"])
+    @pytest.fixture(
+        params=[
+            "cpu",
+            "standin",
+            *(pytest.param(x, marks=pytest.mark.slow) for x in ("sycl", "hip")),
+        ]
+    )
     def backend(self, request, stand_in):
         if request.param == "hip":
             return request.getfixturevalue("navi4")

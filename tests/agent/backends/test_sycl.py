@@ -50,7 +50,7 @@ def opencl(monkeypatch):
     return listed
 
 
-@pytest.mark.parametrize("dtype", ["fp32", pytest.param("fp64", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dtype", ["fp32", "fp64"])
 def test_every_remainder_of_a_tile_is_exact(session, dtype):
     """`verify_exactly` raises at a wrong element."""
     for extra in range(64):
@@ -109,7 +109,6 @@ def test_it_is_measured_only_on_request():
     assert "sycl" not in {device.backend for device in inventory.this_machine(None).devices}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "submit"])
 def test_the_default_suite_stores_verified_results(tmp_path, monkeypatch, command):
     monkeypatch.delenv("OCL_ICD_FILENAMES")  # as a user has it

@@ -22,7 +22,8 @@ print(len([problem.result() for problem in problems]))
 """
 
 
-def test_a_compiler_may_start_while_a_reference_is_computed():
+def test_a_compiler_may_start_while_a_reference_is_computed(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")  # it is their pool that a fork can hang
     command = [sys.executable, "-c", FORK_WHILE_MULTIPLYING]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert ended.stdout == "60\n", ended.stderr

@@ -27,6 +27,7 @@ def values(text, name, *labels):
     return [float(line.split()[-1]) for line in lines if all(label in line for label in labels)]
 
 
+@pytest.mark.slow
 def test_promtool_accepts_it_whatever_a_node_is_called(text):
     command = [need("promtool"), "check", "metrics"]
     checked = subprocess.run(command, input=text, capture_output=True, text=True)

@@ -11,6 +11,8 @@ from fleetbench.kernels.kernel import Program
 from fleetbench.plumbing.errors import RunError
 from tests.tools import need
 
+pytestmark = pytest.mark.slow
+
 AUDIT = Program("audit", "gfx1201")
 
 
