@@ -12,30 +12,46 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 bin := $(VENV)/bin
 python = $(or $(PYTHON),$(error Python 3.11 or later is needed; name it with PYTHON=/path/to/python))
 bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
+pytest := "$(bin)/python" -m pytest
 # In the order of the files, which starts the long tests of Ray early.
 by_file = -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 # The tests start Python hundreds of times, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-amd lint test-install test-cuda12 test-oldest setup setup-dev tools
+.PHONY: run test test-slow test-stories test-kernels test-clusters test-matrix test-amd lint \
+	test-install test-cuda12 test-oldest setup setup-dev tools
 
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
+	@echo "To have the command on your PATH: . $(bin)/activate" >&2
 
 test: setup-dev
-	"$(bin)/python" -m pytest $(by_file) $(ARGS)
+	$(pytest) $(by_file) $(ARGS)
 
-# These run Ray clusters against deadlines, and so get the machine to themselves.
-alone := tests/agent/cluster tests/cli/test_unattended.py tests/faults tests/services/test_slurm.py
-test-slow: setup-dev
-	"$(bin)/python" -m pytest -m slow $(by_file) $(addprefix --ignore=,$(alone)) $(ARGS)
-	"$(bin)/python" -m pytest -m slow $(alone) $(ARGS)
+# The slow tests, in three parts. Those of clusters have deadlines, so they run one at a time.
+kernels := tests/emulator tests/kernels
+clusters := tests/agent/cluster tests/cli/test_unattended.py tests/faults tests/services/test_slurm.py
+.NOTPARALLEL:
+test-slow: test-stories test-kernels test-clusters
+
+test-stories: setup-dev
+	$(pytest) -m slow $(by_file) $(addprefix --ignore=,$(kernels) $(clusters)) $(ARGS)
+
+test-kernels: setup-dev
+	$(pytest) -m "slow and not matrix" $(by_file) $(kernels) $(ARGS)
+
+test-clusters: setup-dev
+	$(pytest) -m slow $(clusters) $(ARGS)
+
+# Every kernel for every architecture, where `test-kernels` takes a covering set.
+test-matrix: setup-dev
+	$(pytest) -m "" $(by_file) $(kernels) $(ARGS)
 
 # For the owner of a Navi4 card. Without one it fails, rather than pass by skipping.
 test-amd: GPU = rocm
 test-amd: setup-dev
-	TEST_BACKEND=hip "$(bin)/python" -m pytest -m amd --require-cards $(ARGS)
+	TEST_BACKEND=hip $(pytest) -m amd --require-cards $(ARGS)
 
 lint: setup-dev
 	"$(bin)/ruff" check
@@ -45,29 +61,33 @@ lint: setup-dev
 	"$(bin)/lint-imports"
 
 test-install: setup-dev
-	"$(bin)/python" -m pytest -m install -n $(JOBS) $(ARGS)
+	$(pytest) -m install -n $(JOBS) $(ARGS)
 
-# NVRTC 13 cannot compile for a V100, and the two releases cannot share an environment.
-test-cuda12: setup
+# NVRTC 13 cannot compile for a V100, and the two releases cannot share an environment. The kernels
+# of `make test` are compiled again, since users with an older driver get this compiler.
+test-cuda12:
 	$(python) -m venv "$(VENV)/cuda12"
 	"$(VENV)/cuda12/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
 		-c pins/common.txt -c pins/cuda12.txt cuda-bindings nvidia-cuda-nvrtc-cu12 \
 		hypothesis ml_dtypes numpy pytest pytest-timeout
-	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py -m "" \
-		-k "registers and (sm_70 or sm_80 or sm_90)" $(ARGS)
+	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py -m "nvrtc12 or not slow" \
+		-k "registers or packed or audit" $(ARGS)
 
-# The oldest Ray, and the oldest of each other dependency. That Ray cannot be kept to loopback, so
-# it runs only in a network of its own. The optional tools are not in this environment, hence CI=.
-# It has no compiler, and its Typer words the help a little differently.
+# These run again under the oldest dependencies. Between them they reach each rule, view and report
+# in DuckDB, Parquet in PyArrow, the readers of other people's files, the arithmetic, and Typer.
+version_bound := tests/aggregator/importers tests/aggregator/rules tests/aggregator/test_database.py \
+	tests/aggregator/test_prune.py tests/aggregator/store/test_parquet.py tests/cli/test_app.py \
+	tests/cli/test_html.py tests/cli/test_reports.py tests/jobs/test_cron.py tests/released \
+	tests/test_docs.py tests/test_guide.py
+# The oldest Ray cannot be kept to loopback, so it runs only in a network of its own.
 oldest := "$(VENV)/oldest/bin/python"
-test-oldest: setup
+test-oldest:
 	$(python) -m venv "$(VENV)/oldest"
 	$(oldest) -m pip install --quiet --no-compile --disable-pip-version-check \
 		-c pins/oldest.txt --editable . hypothesis psutil pytest pytest-timeout pytest-xdist
 	$(oldest) -m pytest -m slow tests/agent/wheels/test_joining.py $(ARGS)
-	CI= unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
-		$(oldest) -m pytest $(by_file) tests/aggregator tests/cli \
-		-k "not cubins and not reference_is_up" $(ARGS)
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		$(oldest) -m pytest $(by_file) $(version_bound) $(ARGS)
 
 setup:
 	@$(bootstrap)
@@ -75,7 +95,7 @@ setup:
 setup-dev:
 	@$(bootstrap) --level dev
 
-# All that the tests can use. Without it, those that need more than Python are skipped.
+# All that the slow tests can use. Without it, those that need more than Python are skipped.
 tools:
 	@$(bootstrap) --level tools
 	@scripts/tools.sh "$(VENV)/tools"

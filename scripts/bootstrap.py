@@ -102,7 +102,9 @@ class Environment:
         if needs_pycuda:
             self._install_pycuda()
             self._write_stamp("pycuda", pycuda_state)
-        self._pip("install", "--no-build-isolation", "--editable", f"{ROOT}{project}")
+        # Compiling every module is most of pip's time. Only a service may find them read-only.
+        lazily = [] if level == "run" else ["--no-compile"]
+        self._pip("install", *lazily, "--no-build-isolation", "--editable", f"{ROOT}{project}")
         for name in LEVELS:
             if set(LEVELS[name]) <= set(extras):
                 self._write_stamp(name, state)

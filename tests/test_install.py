@@ -29,10 +29,6 @@ def wheel(folder):
     return built
 
 
-def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
-
-
 def committed_files():
     """Where each file of the last commit belongs, under site-packages."""
     listing = run("git", "ls-tree", "-r", "--name-only", "HEAD", "fleetbench", *LINKED, cwd=ROOT)
@@ -40,18 +36,25 @@ def committed_files():
     return {Path("fleetbench", path) for path in paths}
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_last_commit_installs_whole_and_gives_verified_results(source, tmp_path):
-    venv, elsewhere, expected = tmp_path / "venv", tmp_path / "elsewhere", committed_files()
-    elsewhere.mkdir()
-    run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
+def install_whole(folder, *arguments):
+    """Returns the new environment."""
+    venv, expected = folder / "venv", committed_files()
+    run(sys.executable, "-m", "venv", venv, cwd=folder)
     pins = f"--constraint={ROOT / 'pins' / 'common.txt'}"
-    run(venv / "bin" / "pip", "install", "--no-compile", pins, source(tmp_path), cwd=tmp_path)
-
+    run(venv / "bin" / "pip", "install", "--no-compile", pins, *arguments, cwd=folder)
     (site,) = venv.glob("lib/python*/site-packages")
     assert [path for path in expected if not (site / path).is_file()] == []
     assert [name for name in (*LINKED, "tests", "scripts") if (site / name).exists()] == []
+    return venv
 
+
+def test_the_last_commit_installs_whole_from_a_git_url(tmp_path):
+    install_whole(tmp_path, "--no-deps", f"git+{ROOT.as_uri()}")
+
+
+def test_its_wheel_installs_whole_and_gives_verified_results(tmp_path):
+    venv, elsewhere = install_whole(tmp_path, wheel(tmp_path)), tmp_path / "elsewhere"
+    elsewhere.mkdir()
     # No CUDA extra is installed, which on a machine with a GPU would be a finding.
     has_gpu = Path("/proc/driver/nvidia").exists()
     fleetbench = venv / "bin" / "fleetbench"
