@@ -86,16 +86,11 @@ def _check_fit(case: Case, target: Target) -> None:
         return
     card = target.sku.name if target.sku else target.device_id
     raise InputError(
-        f"{case.id} needs {format_bytes(_needed_bytes(case))}, and may use {_LARGEST_SHARE:.0%} of "
+        f"{case.id} needs {format_bytes(case.footprint)}, and may use {_LARGEST_SHARE:.0%} of "
         f"the {format_bytes(device.memory_bytes or 0)} of {card} on {target.node.name}; "
         "choose a smaller size"
     )
 
 
 def _fits(case: Case, device: Device, share: float) -> bool:
-    return not device.memory_bytes or _needed_bytes(case) <= share * device.memory_bytes
-
-
-def _needed_bytes(case: Case) -> int:
-    """A burn keeps a verified product beside the one that it checks."""
-    return case.footprint * (2 if case.burn_s else 1)
+    return not device.memory_bytes or case.footprint <= share * device.memory_bytes

@@ -157,9 +157,9 @@ class Case:
         return self._changed(*(f.name for f in dataclasses.fields(self) if f.name not in shared))
 
     def _changed(self, *names: str) -> list[str]:
-        """Such as `batch4` or `burn90`, for each of these fields that is not at its default."""
+        """Such as `batch4`, `burn90` or `audit`, for each of these fields not at its default."""
         return [
-            name.removesuffix("_s") + str(value).removesuffix(".0")
+            name.removesuffix("_s") + ("" if value is True else str(value).removesuffix(".0"))
             for name in names
             if (value := getattr(self, name)) != getattr(type(self), name)
         ]

@@ -12,8 +12,8 @@ Parser = Callable[[Any, str], Any]
 
 
 class Parameter(NamedTuple):
-    metavar: str
-    """The command line reads N as an int, X as a float, and all else as text."""
+    metavar: str | None
+    """The command line reads N as an int, X as a float, and all else as text. None is a switch."""
     help: str
     parse: Parser
     repeatable: bool = False
@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
 
 def parameter(
     default: Any,
-    metavar: str,
+    metavar: str | None,
     help: str,
     parse: Parser,
     *,
@@ -46,6 +46,12 @@ def real(value: object, key: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError(f"{key} must be a number, not {value!r}")
     return value if isinstance(value, float) else float(whole(value, key))
+
+
+def switch(value: object, key: str) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{key} must be true or false, not {value!r}")
+    return value
 
 
 def word(value: object, key: str) -> str:

@@ -157,7 +157,9 @@ def mutate(monkeypatch):
 
         def sources(program):
             files = dict(before_it(program))
-            (name,) = (name for name, text in files.items() if old in text)
+            if not (names := [name for name, text in files.items() if old in text]):
+                return files  # another kernel of the case, such as its audit
+            (name,) = names
             parts = files[name].split(old)
             before, after = parts[: occurrence + 1], parts[occurrence + 1 :]
             assert after

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from fleetbench.agent.measure.runner import run_case
+from fleetbench.agent.ops import arithmetic
 from fleetbench.schemas.ops.alu import Alu
 from fleetbench.schemas.result import Status
 from fleetbench.schemas.suite import cases
@@ -43,10 +44,20 @@ def spoil_one_tile(mutate):
     spoil_sums(mutate, once_from(2), SUM_FAULTS["lowest bit"], "threadIdx.x == THREAD")
 
 
+def spoil_output(mutate, launch):
+    """Flips the output's lowest bit, after the check of the sums, in one launch on timed data."""
+    when = f"batch + row + column == 0 && atomicAdd(&g.checks.totals->unused, 1u) == {launch}"
+    flip = f"if ({when}) *(unsigned char *)&%s ^= 1;"
+    on_cuda, on_hip = "return narrow(first, second);", "if (!RAGGED || column + RUN <= g.n) {"
+    mutate(on_cuda, f"OutPair pair = narrow(first, second); {flip % 'pair'} return pair;")
+    mutate(on_hip, f"{flip % 'run'} {on_hip}")
+
+
 class Planted:
     """Needs the fixtures `session`, `card` and `case`: a GEMM with a few tiles for each unit."""
 
-    TIMED_LAUNCH = 7
+    TIMED_LAUNCH = 8
+    BURN_S = 1.4
     ROUNDS = Alu.rounds
     MEMORY_BYTES = 2**20
 
@@ -84,6 +95,25 @@ class Planted:
         outcome = run(case, Status.WRONG)
         assert outcome.evidence.faulty_units == (UNIT,), outcome.reason
         assert outcome.reason.startswith("1 of") == (when != "true")
+
+    @pytest.mark.parametrize("phase", ["warm-up", "gate", "burn"])
+    def test_a_bit_flipped_on_its_way_to_memory_in_one_launch_is_wrong(
+        self, run, mutate, monkeypatch, case, phase
+    ):
+        monkeypatch.setattr(arithmetic, "_MOST_BURN_COPIES", 3)
+        changes = {
+            "warm-up": {},
+            "gate": {"audit": True},
+            "burn": {"iterations": None, "burn_s": self.BURN_S},
+        }
+        spoil_output(mutate, 1 if phase == "warm-up" else self.TIMED_LAUNCH)
+        reason = run(dataclasses.replace(case, **changes[phase]), Status.WRONG).reason
+        assert re.fullmatch("1 of .+ audited launches stored other bits than the first", reason)
+
+    def test_an_audited_window_passes_and_has_a_history_of_its_own(self, run, case):
+        plain, audited = (run(dataclasses.replace(case, audit=x), Status.OK) for x in (False, True))
+        assert audited.evidence == plain.evidence
+        assert audited.code.kernel_id == f"{plain.code.kernel_id}+audit"
 
     def test_sound_memory_passes(self, run, little_memory):
         outcome = run(MEMORY, Status.OK)

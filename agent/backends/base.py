@@ -1,5 +1,6 @@
 """What a back end provides. Data, verification and timing are shared by all back ends."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from fleetbench.kernels.kernel import Tuning
@@ -22,6 +24,11 @@ Enqueue = Callable[[], object]
 """Puts work on the device's queue, and need not wait for it."""
 Recorder = Callable[[Sequence[Enqueue]], Enqueue | None]
 """Joins launches into a graph, which the host queues in one call. None if it has no graphs."""
+
+# As kernels/portable/audit.cu has them.
+AUDIT_RECORD = np.dtype([("checksum", "u4"), ("audits", "u4")])
+AUDIT_LOG = np.dtype([("launches", "u4"), ("last_launch", "u4")])
+STAGING_BYTES = 2**29  # two outputs of the largest default GEMM
 
 
 class BusyError(FleetbenchError):
@@ -65,6 +72,8 @@ class Implementation(ABC):
     code: Code
     is_uniform: bool = False
     """Whether equal rows and columns give equal bits wherever they lie in the output."""
+    repeats: bool = False
+    """Whether it is known to give the same bits at every launch on the same inputs."""
     checks_itself: bool = False
     """Whether each launch compares its sums with the first one's, on the device."""
     has_algorithms: bool = False
@@ -157,12 +166,37 @@ class Session(ABC):
         self.download(address, array.view(np.uint8))
         return array
 
+    def write(self, address: int, array: NDArray[Any]) -> None:
+        self.upload(address, array.view(np.uint8))
+
     def bind_audit(
-        self, output: int, verified: int, count: int, nbytes: int, poison: int
+        self, output: int, nbytes: int, records: int, log: int, poison: int | None
     ) -> Enqueue:
-        """Work that adds the number of differing 16-byte chunks to the 64-bit counter at `count`,
-        and then fills `output` with `poison`. Only a burn needs it."""
-        raise UnsupportedError("this back end cannot check a burn's products on the device")
+        """Work that reads an output back, as kernels/portable/audit.cu does. This one has the host
+        do it, which suits only a device whose memory is the host's."""
+
+        def audit() -> None:
+            checksum = xxhash.xxh32_intdigest(self.read(output, np.dtype("u1"), nbytes).data)
+            ((first, audits),) = self.read(records, AUDIT_RECORD, 1).tolist()
+            self.write(
+                records, np.array([(first if audits else checksum, audits + 1)], AUDIT_RECORD)
+            )
+            ((launches, last),) = self.read(log, AUDIT_LOG, 1).tolist()
+            if audits and checksum != first and last != audits:
+                self.write(log, np.array([(launches + 1, audits)], AUDIT_LOG))
+            if poison is not None:
+                self.fill(output, nbytes, poison)
+
+        return audit
+
+    def spread(self, address: int, table: Bytes, ids: NDArray[np.intp]) -> bool:
+        """Has the device lay out the rows of `table` that `ids` name. False if it cannot."""
+        return False
+
+    @functools.cached_property
+    def staging(self) -> Bytes:
+        """Host memory in which outputs wait to be checked. Cases share it: new pages are slow."""
+        return np.empty(STAGING_BYTES, np.uint8)
 
     def free_bytes(self) -> int:
         """How much can be allocated. Only the memory test needs it."""

@@ -7,16 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar, NamedTuple
 
-from fleetbench.agent.backends.base import Enqueue, Implementation, Mismatches, Session
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetbench.agent.backends.base import Bytes, Enqueue, Implementation, Mismatches, Session
 from fleetbench.agent.backends.tile_checks import TileChecks
 from fleetbench.kernels.compile.binary import Binary
 from fleetbench.kernels.compile.compilers import compiler_for
-from fleetbench.kernels.families import audit_launch
+from fleetbench.kernels.helpers import audit_launch, audit_program, spread_launch, spread_program
 from fleetbench.kernels.kernel import Kernel, Program, Tuning, choose
 from fleetbench.kernels.launch import Launch, pack
 from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas.case import Case, Impl
 from fleetbench.schemas.operands import Scalars
+from fleetbench.schemas.ops.arithmetic import Arithmetic
 from fleetbench.schemas.result import Code
 
 
@@ -88,6 +92,9 @@ class GpuSession(Session):
 
     def precompile(self, cases: Sequence[Case], tuning: Tuning) -> None:
         for case in cases:
+            if isinstance(case, Arithmetic):
+                self._binary(spread_program(self._arch))
+                self._binary(audit_program(self._arch))
             with contextlib.suppress(UnsupportedError):
                 if case.impl is Impl.FLEETBENCH:
                     self._binary(choose(case, self._arch, tuning, self.units).program)
@@ -100,10 +107,22 @@ class GpuSession(Session):
         return self.library[case.op](self, case, self._arch)
 
     def bind_audit(
-        self, output: int, verified: int, count: int, nbytes: int, poison: int
+        self, output: int, nbytes: int, records: int, log: int, poison: int | None
     ) -> Enqueue:
-        launch = audit_launch(output, verified, count, nbytes, poison)
-        return self.bind(Program("audit", self._arch), launch)
+        launch = audit_launch(output, nbytes, records, log, poison)
+        return self.bind(audit_program(self._arch), launch)
+
+    def spread(self, address: int, table: Bytes, ids: NDArray[np.intp]) -> bool:
+        table_at = self.allocate(table.nbytes + ids.nbytes)
+        try:
+            ids_at = table_at + table.nbytes
+            self.upload(table_at, table)
+            self.write(ids_at, ids)
+            launch = spread_launch(address, table_at, ids_at, len(ids), table.shape[1])
+            self.bind(spread_program(self._arch), launch)()
+        finally:
+            self.free(table_at)  # which waits for the launch
+        return True
 
     def _binary(self, program: Program) -> Future[Binary]:
         if program not in self._binaries:
@@ -113,7 +132,7 @@ class GpuSession(Session):
 
 
 class _OwnKernel(Implementation):
-    is_uniform = True  # every tile sums along K in the same order
+    is_uniform = repeats = True  # every tile sums along K in the same order
 
     def __init__(self, session: GpuSession, kernel: Kernel) -> None:
         self._session, self._kernel = session, kernel

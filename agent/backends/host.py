@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from fleetbench.agent.backends.base import Bytes, Enqueue, Session, no_room
+from fleetbench.agent.backends.base import Bytes, Session, no_room
 
 
 class HostSession(Session):
@@ -48,16 +48,3 @@ class HostSession(Session):
 
     def seconds_between(self, start: float, end: float) -> float:
         return end - start
-
-    def bind_audit(
-        self, output: int, verified: int, count: int, nbytes: int, poison: int
-    ) -> Enqueue:
-        got, wanted = (self.view(at, nbytes).view(np.uint64) for at in (output, verified))
-        counter = self.view(count, 8).view(np.uint64)
-
-        def audit() -> None:
-            differs = got != wanted
-            counter[0] += np.uint64(np.count_nonzero(differs[0::2] | differs[1::2]))
-            self.fill(output, nbytes, poison)
-
-        return audit

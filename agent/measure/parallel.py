@@ -1,4 +1,4 @@
-"""Spreads the host's work on a case's blocks over a few cores, while the device waits."""
+"""Spreads the host's work on a case's blocks over a few cores."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

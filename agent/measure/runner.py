@@ -1,6 +1,7 @@
 """The one runner: times a case, reads the sensors, and gives a rate only to verified work."""
 
 import functools
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 from fleetbench.agent.backends.base import BusyError, Session
 from fleetbench.agent.measure.telemetry import Sampler
 from fleetbench.agent.measure.timing import HostWork, Stopwatch, Timing
+from fleetbench.agent.measure.warmth import Warmth
 from fleetbench.agent.ops import procedure_of
 from fleetbench.agent.ops.base import Procedure, WrongError
 from fleetbench.kernels.kernel import Tuning
@@ -28,17 +30,18 @@ def run_cases(
 ) -> Iterator[Outcome]:
     """The host makes each case's inputs while the device warms up for the case before."""
     made: dict[int, Future[Any]] = {}
+    warmth = Warmth()
 
-    def make_inputs(index: int) -> Future[Any] | None:
+    def make_inputs(index: int) -> list[Future[Any] | None]:
         # A case that cannot fit the device fails before it needs inputs, which may be huge too.
         if index < len(cases) and cases[index].footprint <= (device.memory_bytes or 0):
             made[index] = pool.submit(procedure_of(cases[index]).make_inputs, cases[index])
-        return made.get(index)
+        return [made.get(index)]
 
     with ThreadPoolExecutor(1) as pool:
         for index, case in enumerate(cases):
             meanwhile = functools.partial(make_inputs, index + 1)
-            yield run_case(session, device, case, tuning, made.pop(index, None), meanwhile)
+            yield run_case(session, device, case, tuning, made.pop(index, None), meanwhile, warmth)
 
 
 def run_case(
@@ -47,17 +50,19 @@ def run_case(
     case: Case,
     tuning: Tuning,
     inputs: Future[Any] | None = None,
-    meanwhile: HostWork = lambda: None,
+    meanwhile: HostWork = tuple,
+    warmth: Warmth | None = None,
 ) -> Outcome:
     """Never raises: whatever goes wrong becomes the outcome's status and reason."""
-    procedure = None
+    procedure, warmth = None, warmth or Warmth()
     sampler = Sampler(session.monitor)
     try:
         procedure = procedure_of(case)(session, device, case, tuning)
         with procedure.cleanup:
             _require_idle(session)
             procedure.inputs_ahead = inputs
-            timing = _time(session, procedure, sampler, meanwhile)
+            timing = _time(session, procedure, sampler, meanwhile, warmth)
+            ended_at = time.monotonic()
             evidence = procedure.verify(timing.sustained.launches)
             _require_idle(session)
         rates = procedure.rates(timing)
@@ -66,7 +71,10 @@ def run_case(
     except Exception as error:
         code = procedure.code if procedure else Code()
         return replace(failure(error), code=code, telemetry=sampler.summary())
-    return Outcome(Status.OK, None, procedure.code, rates, evidence, sampler.summary())
+    telemetry = sampler.summary()
+    if session.windows.for_case(case).warm_s:
+        warmth.note(telemetry, ended_at)
+    return Outcome(Status.OK, None, procedure.code, rates, evidence, telemetry)
 
 
 def failure(error: Exception) -> Outcome:
@@ -76,16 +84,25 @@ def failure(error: Exception) -> Outcome:
 
 
 def _time(
-    session: Session, procedure: Procedure[Any], sampler: Sampler, meanwhile: HostWork
+    session: Session,
+    procedure: Procedure[Any],
+    sampler: Sampler,
+    meanwhile: HostWork,
+    warmth: Warmth,
 ) -> Timing:
     def open_window() -> None:
         procedure.open_window()
         sampler.start()
 
     case, windows = procedure.case, session.windows.for_case(procedure.case)
-    stopwatch = Stopwatch(session, procedure.prepare(), procedure.record)
-    timed_s = case.burn_s or windows.timed_s
-    timing = stopwatch.time(windows.warm_s, timed_s, case.iterations, open_window, meanwhile)
+    launches = procedure.prepare()
+    timing = Stopwatch(session, launches, procedure.record, procedure.untimed(launches)).time(
+        warmth.end_break(case, windows.warm_s),
+        case.burn_s or windows.timed_s,
+        case.iterations,
+        open_window,
+        meanwhile=lambda: [procedure.start_host_work(), *meanwhile()],
+    )
     sampler.stop()
     return timing
 

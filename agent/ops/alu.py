@@ -45,7 +45,7 @@ class AluProcedure(KernelProcedure[Alu]):
         records = self.session.read(at["records"], np.dtype("u4"), blocks * words)
         self._expected = _vote(records.reshape(blocks, -1, THREADS))
         self._expected[: len(exact)] = exact
-        self.session.upload(at["expected"], self._expected.view(np.uint8))
+        self.session.write(at["expected"], self._expected)
         return [launch]
 
     def verify(self, launches: int) -> Evidence:

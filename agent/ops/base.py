@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fleetbench.agent.backends.base import Enqueue, Session
@@ -70,6 +69,14 @@ class Procedure(ABC, Generic[CaseType]):
     def prepare(self) -> Sequence[Enqueue]:
         """Sets the device up, and returns the launches that the runner takes in turn."""
 
+    def untimed(self, launches: Sequence[Enqueue]) -> Sequence[Enqueue]:
+        """What takes the place of `prepare`'s launches while no clock runs. It may check more."""
+        return launches
+
+    def start_host_work(self) -> Future[Any] | None:
+        """Starts work on another thread, as the warm-up begins. The window waits for it."""
+        return None
+
     def record(self, launches: Sequence[Enqueue]) -> Enqueue | None:
         """A `Recorder`, where `prepare`'s launches do the same each time."""
         return None
@@ -90,7 +97,7 @@ class Procedure(ABC, Generic[CaseType]):
     def upload(self, array: NDArray[Any]) -> int:
         """The address of a copy of the array, which lasts until the case ends."""
         address = self.allocate(array.nbytes)
-        self.session.upload(address, array.view(np.uint8))
+        self.session.write(address, array)
         return address
 
 

@@ -412,6 +412,6 @@ def case_parameters() -> dict[str, Option[Any]]:
     }
 
 
-def plain(name: str, metavar: str, help: str, repeatable: bool = False) -> Option[Any]:
+def plain(name: str, metavar: str | None, help: str, repeatable: bool = False) -> Option[Any]:
     """An option whose value is passed on as it was given."""
     return Option(metavar, help, _text, repeatable=repeatable, name=name)

@@ -6,12 +6,12 @@ they cost in shared memory, and how to launch the result.
 
 from fleetbench.kernels.families.base import Config, Defines
 from fleetbench.kernels.families.cuda import Mma, Vector
-from fleetbench.kernels.families.elementwise import AdamConfig, audit_launch
+from fleetbench.kernels.families.elementwise import AdamConfig
 from fleetbench.kernels.families.hip import Valu, Wmma
 from fleetbench.kernels.families.portable import AluConfig, MemoryConfig
 from fleetbench.kernels.families.wgmma import Wgmma
 
-__all__ = ["FAMILIES", "Config", "Defines", "audit_launch"]
+__all__ = ["FAMILIES", "Config", "Defines"]
 
 FAMILIES: dict[str, type[Config]] = {
     kind.family: kind

@@ -1,10 +1,10 @@
-"""Adam and the audit. Each has a source for either vendor, and both take the same launch."""
+"""Adam. It has a source for either vendor, and both take the same launch."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 from fleetbench.kernels.families.base import Addresses, Config
-from fleetbench.kernels.launch import Launch, Struct, separate_arguments
+from fleetbench.kernels.launch import Launch, Struct
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.operands import Scalars, ceil_div
 from fleetbench.schemas.ops.adam import Adam
@@ -30,12 +30,3 @@ class AdamConfig(Config):
         numbers = (scalars.rate, scalars.beta1, scalars.beta2, scalars.epsilon)
         adam = Struct("7Qq4f", (*(at[name] for name in case.operands), elements, *numbers))
         return Launch(ceil_div(elements, 4 * self.threads * self.unroll), self.threads, 0, (adam,))
-
-
-def audit_launch(
-    output: int, verified: int, count: int, nbytes: int, poison: int, threads: int = 256
-) -> Launch:
-    """The launch of audit.cu, audit.hip and audit.cl."""
-    chunks = nbytes // 16
-    arguments = separate_arguments("PPPqI", output, verified, count, chunks, poison * 0x01010101)
-    return Launch(ceil_div(chunks, threads), threads, 0, arguments)

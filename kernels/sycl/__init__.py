@@ -14,7 +14,6 @@ from fleetbench.schemas.ops.gemm import Gemm
 REALS = {DType.FP32: ("float", "f", 16), DType.FP64: ("double", "d", 8)}
 # Both slabs take 32 KiB in fp64, which is all the local memory that OpenCL promises.
 _TILE, _TILE_K, _ITEM_N = 64, 32, 8
-AUDIT_ITEMS = 128
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Adam(Arithmetic):
         check_count("elements", self.elements)
 
     def id_parts(self) -> list[str]:
-        return [self.types, str(self.elements or "auto")]
+        return [self.types, str(self.elements or "auto"), *self._changed("audit")]
 
     def columns(self) -> dict[str, Any]:
         return super().columns() | {"elements": self.elements}

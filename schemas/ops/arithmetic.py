@@ -9,7 +9,7 @@ from fleetbench.plumbing.errors import InputError, parse_choice, unknown
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.dtypes import INPUT_TYPES, DType, Pipe
 from fleetbench.schemas.operands import Operand
-from fleetbench.schemas.parameters import one_of, parameter, word
+from fleetbench.schemas.parameters import one_of, parameter, switch, word
 
 
 def _parse_types(value: object, key: str) -> tuple[DType, DType]:
@@ -37,6 +37,9 @@ class Arithmetic(Case, ABC):
         one_of(Pipe),
         repeatable=True,
     )
+    audit: bool = parameter(
+        False, None, "Read back every timed launch's output too, which lowers the rate.", switch
+    )
 
     def __post_init__(self) -> None:
         if self.dtype not in INPUT_TYPES:
@@ -57,7 +60,15 @@ class Arithmetic(Case, ABC):
     @classmethod
     def parameters_of(cls, row: Mapping[str, Any]) -> dict[str, Any]:
         types = dict.fromkeys(filter(None, (row["dtype"], row["out_dtype"])))
-        return {"dtype": None} | super().parameters_of(row) | {"dtype": ":".join(types) or None}
+        own: dict[str, Any] = {"dtype": ":".join(types) or None}
+        if "-audit" in (row["case_id"] or ""):
+            own["audit"] = True
+        return {"dtype": None} | super().parameters_of(row) | own
+
+    @property
+    def audits_window(self) -> bool:
+        """Whether timed launches are audited as untimed ones are."""
+        return self.audit or self.burn_s is not None
 
     @property
     def acc_dtype(self) -> DType:

@@ -113,7 +113,7 @@ class Gemm(Arithmetic):
 
     def id_parts(self) -> list[str]:
         pipe = ["vector"] if self.pipe is Pipe.VECTOR else []
-        changed = self._changed("batch", "alpha", "beta")
+        changed = self._changed("batch", "alpha", "beta", "audit")
         return [self.types, *pipe, str(self.shape or "auto"), self.layout, *changed]
 
     def columns(self) -> dict[str, Any]:

@@ -53,19 +53,13 @@ def test_a_gpu_keeps_both_implementations_and_drops_repeats():
 @given(st.integers(2**20, 2**38), st.sampled_from(["standard", "burn"]))
 def test_default_sizes_fit_half_of_any_card(memory, suite):
     (target,) = planned([Node("n1", (card("L4", memory_bytes=memory),))], suite=suite)
-    assert all(c.footprint * (2 if c.burn_s else 1) <= memory / 2 for c in target.cases)
+    assert all(c.footprint <= memory / 2 for c in target.cases)
 
 
 def test_a_shape_too_large_for_one_card_is_refused_with_its_name_and_the_bytes():
     nodes = [Node("big", (A100,)), Node("small", (replace(L4, uuid="GPU-other"),))]
     with pytest.raises(InputError, match=r"needs 24\.0 GiB.* 22\.0 GiB of L4 on small"):
         planned(nodes, dtype="bf16", shape="65536x65536x65536")
-
-
-def test_a_burn_needs_room_for_two_products():
-    assert ids(L4, dtype="bf16", shape="50000x50000x50000")
-    with pytest.raises(InputError, match="choose a smaller size"):
-        ids(L4, dtype="bf16", shape="50000x50000x50000", duration="1m")
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_every_tiling_catches_the_lowest_bit_of_one_sum(session, card, mutate, k
 
 @pytest.fixture
 def short_launches(monkeypatch):
-    monkeypatch.setattr(driver, "LAUNCH_MS", 0.4)
+    monkeypatch.setattr(driver, "LAUNCH_MS", 0.2)
     monkeypatch.setattr(timing, "_MOST_IN_A_GRAPH", 4)
     monkeypatch.setattr(timing, "_BURST_S", 1e-4)
 
@@ -49,7 +49,7 @@ def test_short_launches_are_replayed_and_the_graph_is_destroyed(session, card, s
     assert outcome.status is Status.OK, outcome.reason
     assert "splits=1 " not in outcome.code.algorithm
     assert outcome.rates.iterations == outcome.evidence.checked_launches == 11
-    assert outcome.rates.window_s == pytest.approx(11 * 0.4e-3)
+    assert outcome.rates.window_s == pytest.approx(11 * 0.2e-3)
     assert hip_driver.hip.replays > 2
     assert not hip_driver.hip.graphs
 
@@ -61,4 +61,4 @@ def test_a_fault_that_each_replay_repeats_is_counted_each_time(
     spoil_sums(mutate, "launch == 2", SUM_FAULTS["lowest bit"], where)
     reason = run_case(session, card, NARROW, {}).reason
     replays = hip_driver.hip.replays
-    assert reason.startswith(f"{replays} of {1 + 4 * replays + 11 % 4} launches")
+    assert reason.startswith(f"{replays} of {2 + 4 * replays + 11 % 4} launches")

@@ -4,7 +4,6 @@ import dataclasses
 import random
 from importlib import resources
 
-import numpy as np
 import pytest
 
 from fleetbench.agent.measure.runner import run_case
@@ -53,11 +52,11 @@ def run(session, card, case):
 
 
 def test_every_source_is_among_those_run_here():
-    """Those of `memory` and `alu` run in test_planted.py."""
+    """`memory` and `alu` run in test_planted.py, and `audit` and `spread` in test_contract.py."""
     root = resources.files("fleetbench.kernels")
     files = (*(root / "hip").iterdir(), *(root / "portable").iterdir())
     names = {path.stem for path in files if path.suffix in (".hip", ".cu")}
-    others = {"adam", "audit", "memory", "alu"}
+    others = {"adam", "audit", "spread", "memory", "alu"}
     assert names == {choose(case, ARCH).program.name for case in GEMMS} | others
     assert for_card("gfx1200").configs == for_card(ARCH).configs
 
@@ -135,21 +134,6 @@ def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
 def test_adam_matches_float64(session, card, elements):
     check_adam(session, adam(elements))
     run(session, card, adam(elements))
-
-
-def test_the_audit_counts_differing_chunks_and_poisons_the_output(session):
-    verified = np.random.default_rng(0).integers(0, 256, (700, 16), np.uint8)
-    output, count = verified.copy(), np.zeros(8, np.uint8)
-    for chunk, byte in (0, 0), (1, 7), (1, 8), (31, 4), (32, 15), (699, 11):
-        output[chunk, byte] ^= 1
-    at = [session.allocate(array.nbytes) for array in (output, verified, count)]
-    for address, array in zip(at, (output, verified, count), strict=True):
-        session.upload(address, array)
-    session.bind_audit(*at, output.nbytes, 0xA5)()
-    session.download(at[0], output)
-    session.download(at[2], count)
-    assert count.view(np.uint64) == 5
-    assert (output == 0xA5).all()
 
 
 def test_a_burn_is_audited_on_the_card(session, card):

@@ -6,6 +6,7 @@ import pytest
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile.compilers import compiler_for
+from fleetbench.kernels.helpers import audit_program, spread_program
 from fleetbench.kernels.kernel import choose
 from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas.case import Impl
@@ -41,7 +42,7 @@ def verified(session):
 
 def _compile_ahead(items):
     """Fills the cache on all cores, for the tests that have a parameter `case` or `kernel`."""
-    programs, build = set(), compiler_for(ARCH).build
+    programs, build = {audit_program(ARCH), spread_program(ARCH)}, compiler_for(ARCH).build
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if "kernel" in parameters:

@@ -27,10 +27,13 @@ def test_a_step_is_verified_and_timed(verified, unroll, elements):
 
 
 def test_every_remainder_of_a_block_is_exact(session, unroll):
-    """`verify_exactly` raises at a wrong element. Blocks of one warp keep the remainders few."""
+    """Blocks of one warp keep the remainders few."""
     span, tuning = 4 * 32 * unroll, tuned(unroll=unroll, threads=32)
     for elements in range(span, 2 * span):
         case = adam(elements)
         code = session.implement(case, tuning)
         with contextlib.closing(code), Workspace(session, case, 1) as workspace:
-            AdamProcedure.verify_exactly(workspace, AdamProcedure.make_inputs(case)[0], code)
+            problem, _ = AdamProcedure.make_inputs(case)
+            workspace.load(problem)
+            code.bind(workspace.addresses(0), problem.scalars)()
+            assert workspace.check(problem, [0], is_uniform=True).max_rel_error == 0

@@ -23,6 +23,7 @@ GEMMS = [
 
 class TestOnTheCard(Planted):
     TIMED_LAUNCH = 450
+    BURN_S = 0.2
 
     @pytest.fixture
     def card(self):

@@ -11,7 +11,7 @@ import pytest
 
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import cache, nvrtc
-from fleetbench.kernels.families import audit_launch
+from fleetbench.kernels.helpers import audit_launch, audit_program, spread_launch, spread_program
 from fleetbench.kernels.kernel import Program, choose, shipped
 from fleetbench.kernels.launch import Struct, offsets
 from fleetbench.plumbing.errors import RunError
@@ -166,9 +166,10 @@ def test_arguments_are_packed_where_the_compiled_code_reads_them(kernel):
 @pytest.mark.parametrize(
     "arch", [pytest.param(a, marks=[pytest.mark.nvrtc12] * (a == "sm_70")) for a in SHARED_KIB]
 )
-def test_the_audit_kernel_compiles_and_takes_its_arguments(arch):
-    launch = audit_launch(0, 0, 0, 16, 0)
-    assert packed_parameters(launch) == compiled_parameters(Program("audit", arch))
+def test_the_audit_and_spread_compile_and_take_their_arguments(arch):
+    audit, spread = audit_launch(0, 16, 0, 0, 0), spread_launch(0, 0, 0, 1, 16)
+    assert packed_parameters(audit) == compiled_parameters(audit_program(arch))
+    assert packed_parameters(spread) == compiled_parameters(spread_program(arch))
 
 
 @pytest.mark.parametrize("unroll", [1, 2, 4, 8])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import struct
 
 import numpy as np
 import pytest
@@ -11,8 +10,8 @@ from fleetbench.agent.measure.encoding import decode
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
 from fleetbench.kernels.compile import hiprtc
-from fleetbench.kernels.families import audit_launch
-from fleetbench.kernels.kernel import Program, choose, shipped
+from fleetbench.kernels.helpers import audit_launch, audit_program, spread_launch, spread_program
+from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.kernels.launch import pack
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.dtypes import DType, Pipe
@@ -117,10 +116,10 @@ def test_the_default_suite_on_gfx1201_runs_fp8_on_wmma_in_the_ocp_encoding():
 
 
 @pytest.mark.parametrize("arch", TARGETS)
-def test_the_audit_kernel_compiles_and_takes_its_arguments(arch):
-    arguments = pack(audit_launch(1, 2, 3, 64, 0x7F).arguments)
-    assert struct.unpack("3QqI", arguments) == (1, 2, 3, 4, 0x7F7F7F7F)
-    assert len(arguments) == argument_bytes(Program("audit", arch))
+def test_the_audit_and_spread_compile_and_take_their_arguments(arch):
+    audit, spread = audit_launch(0, 16, 0, 0, 0), spread_launch(0, 0, 0, 1, 16)
+    assert len(pack(audit.arguments)) == argument_bytes(audit_program(arch))
+    assert len(pack(spread.arguments)) == argument_bytes(spread_program(arch))
 
 
 @pytest.mark.parametrize("unroll", [1, 2, 4, 8])

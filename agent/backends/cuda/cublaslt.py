@@ -49,6 +49,8 @@ class _Heuristic(ctypes.Structure):
 
 
 class CublasLt(LibraryGemm):
+    repeats = True  # NVIDIA promises it, where the caller gives the workspace
+
     def __init__(self, session: GpuSession, case: Gemm, arch: str) -> None:
         if case.dtype not in _DATA_TYPES:
             raise UnsupportedError(f"cuBLASLt has no {case.dtype} {case.op}")

@@ -14,7 +14,7 @@ import dpctl.program
 from fleetbench.agent.backends.base import Bytes, Enqueue, Implementation, Session
 from fleetbench.agent.backends.cpu import CpuSession
 from fleetbench.kernels import sycl
-from fleetbench.kernels.families import audit_launch
+from fleetbench.kernels.helpers import AUDIT_DEFINES, audit_launch
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.launch import Launch, Struct
 from fleetbench.plumbing.errors import RunError, UnsupportedError
@@ -27,6 +27,7 @@ from fleetbench.schemas.result import Code
 
 _SCALARS: dict[str, Any] = {
     "q": ctypes.c_longlong,
+    "Q": ctypes.c_ulonglong,
     "I": ctypes.c_uint,
     "f": ctypes.c_float,
     "d": ctypes.c_double,
@@ -72,10 +73,10 @@ class SyclSession(Session):
         return functools.partial(self._queue.submit_async, self._kernel(source), arguments, *sizes)
 
     def bind_audit(
-        self, output: int, verified: int, count: int, nbytes: int, poison: int
+        self, output: int, nbytes: int, records: int, log: int, poison: int | None
     ) -> Enqueue:
-        launch = audit_launch(output, verified, count, nbytes, poison, sycl.AUDIT_ITEMS)
-        return self.bind(sycl.Source("audit"), launch)
+        launch = audit_launch(output, nbytes, records, log, poison)
+        return self.bind(sycl.Source("audit", AUDIT_DEFINES), launch)
 
     def allocate(self, nbytes: int) -> int:
         try:
@@ -140,7 +141,7 @@ class SyclSession(Session):
 
 
 class _Gemm(Implementation):
-    is_uniform = True  # every element sums along K in the same order
+    is_uniform = repeats = True  # every element sums along K in the same order
 
     def __init__(self, session: SyclSession, case: Gemm) -> None:
         self._session, self._case = session, case

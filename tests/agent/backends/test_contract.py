@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from fleetbench.agent import backends
-from fleetbench.agent.backends.base import Windows
+from fleetbench.agent.backends.base import AUDIT_LOG, AUDIT_RECORD, Windows
 from fleetbench.agent.measure.runner import run_case
+from fleetbench.kernels.helpers import POISON_SPACING, audit_records
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.dtypes import INPUT_TYPES, Pipe
 from fleetbench.schemas.result import Status, Telemetry
@@ -79,19 +80,46 @@ class Contract:
             outcome = run_case(session, device, gemm(dtype, "16x16x16"), {})
             assert (outcome.status, bool(outcome.reason)) == (Status.UNSUPPORTED, True)
 
-    def test_the_audit_counts_the_chunks_that_differ_and_poisons_the_output(self, session):
-        nbytes, apart = 4800, 8192  # not a whole number of blocks
-        memory = np.zeros((3, apart), np.uint8)
-        memory[:2] = np.random.default_rng(0).integers(0, 256, apart, np.uint8)
-        memory[0, [3, 12, 2000, nbytes - 1, nbytes]] ^= 1
-        wanted = memory.copy()
-        wanted[0, :nbytes], wanted[2, 0] = 0x7F, 3
-        at = session.allocate(memory.nbytes)
-        session.upload(at, memory)
-        session.bind_audit(at, at + apart, at + 2 * apart, nbytes, 0x7F)()
-        session.download(at, memory)
-        session.free(at)
-        assert np.array_equal(memory, wanted)
+    @pytest.fixture
+    def audited(self, session):
+        """Audits each of some outputs in one place. Gives the log and the bytes that were left."""
+
+        def audit_each(outputs, poison=None):
+            nbytes = len(outputs[0]) - 16  # what follows is no part of the output
+            records_bytes = AUDIT_RECORD.itemsize * audit_records(nbytes)
+            at, log = session.allocate(nbytes + 16), session.allocate(256 + records_bytes)
+            session.fill(log, 256 + records_bytes, 0)
+            audit, left = session.bind_audit(at, nbytes, log + 256, log, poison), []
+            for output in outputs:
+                session.upload(at, output)
+                audit()
+                left.append(session.read(at, output.dtype, len(output)))
+            (found,) = session.read(log, AUDIT_LOG, 1).tolist()
+            session.free(at), session.free(log)
+            return found, np.array(left)
+
+        return audit_each
+
+    def test_the_audit_counts_each_launch_that_differs_from_the_first(self, audited):
+        nbytes = 2**17 + 4800  # not a whole number of blocks
+        outputs = np.tile(np.random.default_rng(0).integers(0, 256, nbytes + 16, np.uint8), (7, 1))
+        for launch, flipped in enumerate(
+            [[0], [], [7, 2**17 - 1, 2**17], [nbytes - 1], [nbytes]], 1
+        ):
+            outputs[launch, flipped] ^= 1
+        (launches, last_launch), left = audited(outputs)
+        assert (launches, last_launch) == (3, 4)
+        assert np.array_equal(left, outputs)
+
+    def test_the_audit_poisons_some_of_each_kib_and_in_time_all_of_it(self, audited):
+        (launches, _), left = audited(np.zeros((POISON_SPACING, 4096 + 16), np.uint8), 0x7F)
+        is_poison = left[:, :4096] == 0x7F
+        assert (launches, left[:, 4096:].any()) == (0, False)
+        assert is_poison.reshape(-1, 1024).any(axis=1).all()
+        assert is_poison.any(axis=0).all()
+
+    def test_an_input_that_repeats_its_rows_many_times_is_laid_out(self, session, device):
+        verified(session, device, gemm("fp32", "1100x3x5", "vector", iterations=1))
 
     def test_a_burn_passes(self, session, device):
         burn = dataclasses.replace(SMALL, iterations=None, burn_s=0.01)

@@ -126,7 +126,7 @@ def whole(machine, pycuda, monkeypatch):
 
 def test_without_mig_the_mask_is_left_alone_and_a_compiled_kernel_is_launched(whole, pycuda):
     session = cuda.CudaBackend().open(whole)
-    session.bind_audit(256, 512, 768, 16 * 300, 0x7F)()
+    session.bind_audit(256, 16 * 9000, 512, 768, 0x7F)()
     assert MASK not in os.environ
     pycuda.Device.assert_called_once_with(1)
     assert pycuda.module_from_buffer.call_args.args[0].startswith(b"\x7fELF")

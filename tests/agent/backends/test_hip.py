@@ -321,10 +321,10 @@ def test_operands_rotate_through_the_infinity_cache_and_not_only_l2(root, slot):
 
 
 def test_a_launch_reaches_the_runtime_with_its_code_grid_and_arguments(rocm, session):
-    session.bind_audit(0x100, 0x200, 0x300, 16 * 300, 0x7F)()
+    session.bind_audit(0x100, 16 * 9000, 0x200, 0x300, 0x7F)()
     ((kernel, sizes, packed),) = rocm.launches
     assert (kernel.magic, kernel.name, sizes) == (b"\x7fELF", b"audit", (2, 1, 1, 256, 1, 1, 0))
-    assert struct.unpack_from("QQQqI", packed) == (0x100, 0x200, 0x300, 300, 0x7F7F7F7F)
+    assert struct.unpack_from("4Q2I", packed) == (0x100, 0x200, 0x300, 9000, 0x7F7F7F7F, 1)
 
 
 def test_a_kernel_that_computes_nothing_is_wrong_and_has_no_rate(session):

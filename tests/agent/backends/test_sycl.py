@@ -52,12 +52,13 @@ def opencl(monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["fp32", "fp64"])
 def test_every_remainder_of_a_tile_is_exact(session, dtype):
-    """`verify_exactly` raises at a wrong element."""
     for extra in range(64):
         case = gemm(dtype, f"{64 + extra}x{128 - extra}x{1 + extra}", "vector", beta=1)
         with Workspace(session, case, 1) as workspace:
             problem, _ = GemmProcedure.make_inputs(case)
-            GemmProcedure.verify_exactly(workspace, problem, session.implement(case, {}))
+            workspace.load(problem)
+            session.implement(case, {}).bind(workspace.addresses(0), problem.scalars)()
+            assert workspace.check(problem, [0], is_uniform=True).max_rel_error == 0
 
 
 @pytest.mark.parametrize("shape", ["1x1x1", "1x300x7", "300x1x7", "20x30x8192", "256x192x128"])

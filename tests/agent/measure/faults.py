@@ -100,7 +100,7 @@ class FaultySession(StandInSession):
 
     def implement(self, case, tuning):
         code = self._kernel(self, case, self._when)
-        code.is_uniform = self._is_uniform
+        code.is_uniform = code.repeats = self._is_uniform
         return code
 
     def mark(self):

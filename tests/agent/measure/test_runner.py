@@ -28,17 +28,10 @@ def test_a_burn_lasts_its_duration_and_shows_the_rate_over_time():
     assert len(rates.rate_trace) > 20
 
 
-@pytest.mark.parametrize("kernel", [faults.FlippedLowBit, faults.DoesNothing])
-def test_a_burn_catches_one_bad_product_among_many(kernel):
-    outcome = burn(FaultySession(kernel, lambda launch, _: launch == 17))
-    assert outcome.status is Status.WRONG
-    assert outcome.reason.startswith("burn:")
-
-
 def test_a_burn_does_not_trust_a_first_product_that_is_wrong():
     outcome = burn(FaultySession(faults.WrongElement, lambda _, is_random: is_random))
     assert outcome.status is Status.WRONG
-    assert outcome.reason.startswith("first product:")
+    assert outcome.reason.startswith("first output:")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +132,7 @@ def test_a_failing_launch_is_an_error_that_keeps_its_telemetry_and_frees_its_mem
     assert outcome.status is Status.ERROR
     assert outcome.reason == "RuntimeError: an illegal memory access"
     assert (outcome.code.kernel_id, outcome.telemetry.xids) == ("standin", (31,))
-    assert len(freed) == 1
+    assert sorted(freed) == sorted(session._allocations)
 
 
 def test_a_case_that_the_card_lacks_is_unsupported_with_the_reason():

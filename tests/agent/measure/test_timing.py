@@ -158,5 +158,19 @@ def test_replays_keep_the_count_and_the_turns_through_the_copies(iterations, cop
 def test_the_warm_up_goes_on_until_the_hosts_other_work_is_done():
     clock, opened = Clock(lambda _: 1e-3), []
     work = SimpleNamespace(done=lambda: clock.now > 3)
-    clock.time(1.0, 2.2, on_window=lambda: opened.append(clock.now), meanwhile=lambda: work)
-    assert opened == [pytest.approx(3.1, abs=0.11)]
+    clock.time(1.0, 2.2, on_window=lambda: opened.append(clock.now), meanwhile=lambda: [work])
+    assert opened == [pytest.approx(3.05, abs=0.06)]
+
+
+@pytest.mark.parametrize("cost", [1e-5, 1e-3], ids=["from graphs", "one by one"])
+def test_all_launches_but_the_bursts_and_the_windows_are_the_untimed_ones(cost):
+    host = SlowHost(cost)
+    timed, untimed = (
+        [lambda: host.launch("timed")],
+        [lambda: [host.launch("untimed"), host.launch()]],
+    )
+    timing = Stopwatch(host, timed, host.record, untimed).time(0.2, 0.5)
+    assert host.order.count("timed") == timing.burst.launches + timing.sustained.launches
+    assert set(host.order[-timing.sustained.launches :]) == {"timed"}
+    assert timing.sustained.per_second == pytest.approx(1 / cost)
+    assert timing.sustained.seconds == pytest.approx(0.5, abs=0.06)

@@ -119,7 +119,7 @@ def test_a_kernel_that_computes_in_a_cheaper_type_is_caught():
         def compute(self, a, b, c, scalars):
             return super().compute(a.astype(np.float16).astype(np.float64), b, c, scalars)
 
-    assert_wrong(FaultySession(Cheap).run(gemm("fp32", SHAPE, "vector")), "timed launches")
+    assert_wrong(FaultySession(Cheap).run(gemm("fp32", SHAPE, "vector")), "first output")
 
 
 @pytest.mark.parametrize("elements", [1, 4092, 10_001])

@@ -9,7 +9,7 @@ from pathlib import Path
 from fleetbench.agent.backends.cpu import CpuBackend
 from fleetbench.agent.backends.cuda import cublaslt
 from fleetbench.kernels.compile import nvrtc
-from fleetbench.kernels.kernel import Program
+from fleetbench.kernels.helpers import audit_program
 
 PLUG_IN = f"cpu={__name__}:Probe"
 
@@ -24,7 +24,7 @@ class Probe(CpuBackend):
             lacks = None
         except OSError as error:
             lacks = str(error).partition(":")[0]
-        program = Program("audit", "sm_90")
+        program = audit_program("sm_90")
         found = {"pycuda": str(module), "lacks": lacks, "cubin": len(nvrtc.build(program).code)}
         found["cublaslt"] = cublaslt._library()._name
         Path(os.environ["HOME"], "found.json").write_text(json.dumps(found))

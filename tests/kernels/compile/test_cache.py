@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from fleetbench.kernels.compile import cache, nvrtc
-from fleetbench.kernels.kernel import Program
+from fleetbench.kernels.helpers import audit_program
 
 RACER = """
 import sys
@@ -66,11 +66,11 @@ def test_a_folder_that_cannot_be_written_only_costs_time(folder):
 
 
 def test_a_binary_comes_back_with_its_report_and_another_compiler_has_its_own(folder, monkeypatch):
-    program = Program("audit", "sm_80")
+    program = audit_program("sm_80")
     assert nvrtc.build(program) == nvrtc.build(program)
     assert nvrtc.build(program).registers > 0
     assert len(list(folder.iterdir())) == 1
-    nvrtc.build(Program("audit", "sm_89"))
+    nvrtc.build(audit_program("sm_89"))
     monkeypatch.setattr(nvrtc, "version", lambda: "nvrtc 99.0")
     nvrtc.build(program)
     assert len(list(folder.iterdir())) == 3

@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 from fleetbench.kernels.compile import hiprtc
+from fleetbench.kernels.helpers import audit_program
 from fleetbench.kernels.kernel import Program
 from fleetbench.plumbing.errors import RunError
 from tests.tools import need
 
 pytestmark = pytest.mark.slow
 
-AUDIT = Program("audit", "gfx1201")
+AUDIT = audit_program("gfx1201")
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,7 @@ def test_a_binary_is_compiled_once_whatever_its_targets_suffixes(folder, monkeyp
     assert binary.code.startswith(b"\x7fELF")
     assert binary.registers > 0
     monkeypatch.setattr(sys, "executable", "/no/python")
-    assert hiprtc.build(Program("audit", "gfx1201:xnack-")) == binary
+    assert hiprtc.build(audit_program("gfx1201:xnack-")) == binary
     assert len(list(folder.iterdir())) == 1
 
 
@@ -74,7 +75,7 @@ def test_memory_that_left_the_registers_is_reported(monkeypatch):
 def test_a_card_newer_than_rocm_is_named_with_the_cure():
     hiprtc.check_target("gfx1201")
     with pytest.raises(RunError, match=r"^hiprtc \S+ does not know gfx9990; it needs a newer ROCm"):
-        hiprtc.build(Program("audit", "gfx9990"))
+        hiprtc.build(audit_program("gfx9990"))
 
 
 def test_missing_bindings_are_named_with_the_cure(monkeypatch, tmp_path):
