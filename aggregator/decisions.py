@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports.coverage import find_run
-from fleetbench.aggregator.reports.device import find_device
+from fleetbench.aggregator.lookup import find_device, find_run
 from fleetbench.aggregator.store import parquet
 from fleetbench.aggregator.store.files import DECISIONS, Store
 from fleetbench.plumbing.errors import InputError, unknown
@@ -27,11 +26,14 @@ _OWN_FINDINGS = f"""
     ORDER BY kind_rank(kind), change_pct, device_id, case_id, impl, kind"""
 # A member that is slow on its own account is accepted only as far as its cohort moved.
 _MOVES = f"""
-    SELECT if(is_slow_for_its_peers, 'history', 'fleet') AS kind, {_SERIES}, measured_at,
-        if(is_slow, level * (1 - coalesce(shift, 0)), observed) AS rate, cause_code, cause
+    SELECT if(is_slower_than_peers, 'history', 'fleet') AS kind, {_SERIES}, measured_at,
+        if(is_slower_than_before, level * (1 - coalesce(shared_loss, 0)), observed) AS rate,
+        cause_code, cause
     FROM open_findings JOIN (
-        SELECT series, is_slow, is_slow_for_its_peers, level, shift FROM series_status
-    ) ON series = series_key(hash(device_id), comparison_key)
+        SELECT device_id, comparison_key, is_slower_than_before, is_slower_than_peers, level,
+            shared_loss
+        FROM speed_checks
+    ) USING (device_id, comparison_key)
     WHERE open_findings.kind = 'fleet' AND lower(sku) = lower($sku) AND {_OF_CASE}
     ORDER BY device_id, case_id, impl"""
 
@@ -82,7 +84,7 @@ def devices_to_retire(
         return []
     rows = database.arrow(
         """SELECT 'device' AS kind, node, device_id, sku, source,
-               greatest(now(), last_seen_at) AS measured_at
+               greatest(now(), last_seen_at, if(sku IS NULL, measured_at, NULL)) AS measured_at
            FROM device_status WHERE device_id IN (SELECT unnest($ids)) AND state <> 'retired'""",
         ids=ids,
     )

@@ -10,19 +10,23 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.store import compact, parquet, pruned_imports, snapshot
+from fleetbench.aggregator.store import compact, parquet, pruned, pruned_imports, snapshot
 from fleetbench.aggregator.store.errors import ExistsError
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store, run_id_of, successor_of
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.arrow import KEY
 
 _SPARE_ROWS = """
-    SELECT hash(run_id, device_id, case_id, impl) AS result, run_id FROM results
-    WHERE run_id IN (SELECT run_id FROM run_order WHERE started_at < $before)
-        AND hash(run_id, device_id, case_id, impl) NOT IN (FROM needed_rows)"""
+    SELECT number, started_at FROM file_keys AS stored JOIN run_order USING (run_id)
+    ANTI JOIN (FROM needed_results WHERE run_id IN (SELECT run_id FROM file_keys)) AS needed
+        ON needed.run_id = stored.run_id AND needed.device_id = stored.device_id
+            AND needed.case_id IS NOT DISTINCT FROM stored.case_id
+            AND needed.impl IS NOT DISTINCT FROM stored.impl
+    WHERE started_at < getvariable('cut_off')"""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Pruned:
     files: int
     """How many were made smaller."""
     freed_bytes: int
+    before: datetime
+    """The cut-off: no run that began at or after it was touched."""
 
 
 def prune(store: Store, before: datetime, is_dry_run: bool) -> Pruned:
@@ -41,10 +47,10 @@ def prune(store: Store, before: datetime, is_dry_run: bool) -> Pruned:
     removed = files = freed_bytes = 0
     with Database(store) as database:
         names = _sound_files(store, database)
-        database.keep("spare", _SPARE_ROWS, before=before)
+        database.set("cut_off", before)
         (count,) = database.fetch("SELECT count(*) AS results FROM results")
         for name in names:
-            if smaller := _without_spare_rows(store, name, database):
+            if smaller := _without_spare_rows(store, name, before, database):
                 data, dropped = smaller
                 removed, files = removed + dropped, files + 1
                 freed_bytes += Path(store.local_path(name)).stat().st_size - len(data)
@@ -53,7 +59,7 @@ def prune(store: Store, before: datetime, is_dry_run: bool) -> Pruned:
                     _create(store, successor_of(name), data)
     if not is_dry_run:
         _delete_what_is_superseded(store)
-    return Pruned(removed, count["results"] - removed, files, freed_bytes)
+    return Pruned(removed, count["results"] - removed, files, freed_bytes, before)
 
 
 def _sound_files(store: Store, database: Database) -> list[str]:
@@ -66,26 +72,27 @@ def _sound_files(store: Store, database: Database) -> list[str]:
     return [name for name in names if parquet.seal_of(store.local_path(name))]
 
 
-def _without_spare_rows(store: Store, name: str, database: Database) -> tuple[bytes, int] | None:
+def _without_spare_rows(
+    store: Store, name: str, before: datetime, database: Database
+) -> tuple[bytes, int] | None:
     """The smaller file, and how many rows it lacks. None if all are needed."""
     path = store.local_path(name)
     keys = pq.read_table(path, columns=list(KEY), partitioning=None)
-    spare = database.arrow_over(
-        keys.append_column("number", [np.arange(len(keys))]),
-        """SELECT number FROM given SEMI JOIN spare ON spare.run_id = given.run_id
-               AND result = hash(given.run_id, device_id, case_id, impl)""",
-    )["number"]
+    database.give("file_keys", keys.append_column("number", [np.arange(len(keys))]))
+    spare = database.arrow(_SPARE_ROWS)
     if not len(spare):
         return None
     is_kept = np.ones(len(keys), bool)
-    is_kept[spare.to_numpy()] = False
+    is_kept[spare["number"].to_numpy()] = False
     # In the file's own schema, which may have the columns of a later release.
     with pq.ParquetFile(path) as file:
         parts, first = [], 0
         for batch in file.iter_batches(parquet.ROW_GROUP_ROWS):
             parts.append(batch.filter(is_kept[first : (first := first + len(batch))]))
-        rows = pa.Table.from_batches(parts, file.schema_arrow).replace_schema_metadata()
-    return parquet.encode(rows.combine_chunks()), len(spare)
+        rows = pa.Table.from_batches(parts, file.schema_arrow).combine_chunks()
+    span = pruned.Span(pc.min(spare["started_at"]).as_py(), before)
+    whole_span = pruned.pruned_span(store, [name], span) or span
+    return parquet.encode(pruned.marked(rows, whole_span)), len(spare)
 
 
 def _create(store: Store, name: str, data: bytes) -> None:

@@ -2,33 +2,111 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from fleetbench.aggregator import lookup
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports.coverage import find_run
-from fleetbench.aggregator.reports.device import stored_cards
 from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.text import abridge, parse_duration, plural
 from fleetbench.schemas.choices import Choices
 
-# All that reports read comes from these tables, once the rules have run.
-_BY_ID = ("device_status", "open_findings", "findings")
-_BY_HASH = ("last_rows", "history_status")
+# A card that a node lacks belongs to each of the node's runs, although none can list it.
+_HIDDEN = """
+    WITH in_runs AS MATERIALIZED (
+        SELECT DISTINCT device_id, node FROM results WHERE run_id IN (SELECT unnest($runs::TEXT[]))
+    ),
+    marked AS (
+        SELECT device_id, node,
+            ($ids::TEXT[] IS NULL OR device_id IN (SELECT unnest($ids::TEXT[])))
+            AND ($since::TIMESTAMPTZ IS NULL OR last_seen_at >= $since)
+            AND (len($runs::TEXT[]) = 0 OR device_id IN (SELECT device_id FROM in_runs)
+                OR left_out_of IN (SELECT unnest($runs::TEXT[]))
+                OR sku IS NULL AND node IN (SELECT node FROM in_runs)
+                    AND device_id IN (SELECT device_id FROM gone_devices)) AS is_chosen
+        FROM device_status
+    )
+    SELECT device_id FROM marked
+    WHERE (is_chosen OR $whole_nodes AND node IN (SELECT node FROM marked WHERE is_chosen))
+        IS NOT true"""
 
 
 @dataclass(frozen=True)
 class Scope:
     choices: Choices = field(default_factory=Choices)
     run: str | None = None
-    """Its devices, as the verdict stood after it."""
+    """Its devices, as the verdict stood after it. A tag stands for all of its runs."""
     since: datetime | None = None
     """The devices that have answered since."""
     began_since: datetime | None = None
     """The findings that began since."""
     whole_nodes: bool = False
     """A node's verdict must not rest on some of its devices."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A database whose `shown_*` views keep to a scope, until it is given another."""
+
+    database: Database
+    runs: Sequence[str] = ()
+    began_since: datetime | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def run_id(self) -> str | None:
+        return self.runs[-1] if self.runs else None
+
+
+def show_all(database: Database) -> Shown:
+    return _show(database, Scope(), ())
+
+
+def show_run(database: Database, run_id: str) -> Shown:
+    """The devices of a run that has just ended, as they stand now."""
+    return _show(database, Scope(), [run_id])
+
+
+def narrow(database: Database, scope: Scope) -> Shown:
+    if scope.run is None:
+        return _show(database, scope, ())
+    named = lookup.find_runs(database, scope.run)
+    pruned = lookup.pruned_among(database, named)
+    if named[-1] in pruned:
+        raise lookup.was_pruned(named[-1])
+    runs = [run_id for run_id in named if run_id not in pruned]
+    notes = [which_runs(scope.run, runs)] if len(named) > 1 else []
+    if pruned:
+        notes.append(f"Left out, as they were pruned: {plural(len(pruned), 'earlier run')}.")
+    database.rewind_to(runs)
+    return _show(database, scope, runs, notes)
+
+
+def which_runs(tag: str, run_ids: Sequence[str]) -> str:
+    return f"The tag {tag} stands for {plural(len(run_ids), 'run')}: {abridge(run_ids, 12)}."
+
+
+def _show(
+    database: Database, scope: Scope, runs: Sequence[str], notes: Sequence[str] = ()
+) -> Shown:
+    ids = None
+    if scope.choices.flags:
+        ids, absent = scope.choices.among(lookup.stored_cards(database))
+        if absent:
+            notes = [*notes, f"Not in the store: {abridge(absent, 8)}."]
+    database.set("began_since", scope.began_since)
+    database.keep(
+        "hidden_devices",
+        _HIDDEN,
+        ids=None if ids is None else list(ids),
+        since=scope.since,
+        runs=list(runs),
+        whole_nodes=scope.whole_nodes,
+    )
+    if scope.since and not database.fetch("FROM shown_devices LIMIT 1"):
+        raise InputError(f"no such device has answered since {scope.since:%Y-%m-%d %H:%M %Z}")
+    return Shown(database, runs, scope.began_since, tuple(notes))
 
 
 def parse_moment(given: str | float | datetime, what: str) -> datetime:
@@ -46,57 +124,3 @@ def parse_moment(given: str | float | datetime, what: str) -> datetime:
 
 def parse_since(given: str | float | datetime | None) -> datetime | None:
     return None if given is None else parse_moment(given, "since")
-
-
-def narrow(database: Database, scope: Scope) -> str | None:
-    """Leaves the rest out of every later query, and returns the id of the scope's run."""
-    run_id = None if scope.run is None else find_run(database, scope.run)
-    if run_id:
-        database.rewind_to(run_id)
-    if scope.choices.flags or run_id or scope.since:
-        database.scope_notes += _narrow_devices(database, scope, run_id)
-    if scope.began_since:
-        database.scope_notes += _narrow_findings(database, scope.began_since)
-    return run_id
-
-
-def _narrow_devices(database: Database, scope: Scope, run_id: str | None) -> Iterator[str]:
-    chosen = None
-    if scope.choices.flags:
-        chosen, absent = scope.choices.among(stored_cards(database))
-        if absent:
-            yield f"Not in the store: {abridge(absent, 8)}."
-    database.keep(
-        "shown",
-        """WITH marked AS (
-               SELECT device_id, node,
-                   ($chosen::TEXT[] IS NULL OR device_id IN (SELECT unnest($chosen::TEXT[])))
-                   AND ($since::TIMESTAMPTZ IS NULL OR last_seen_at >= $since)
-                   AND ($run_id IS NULL OR expected_in = $run_id
-                       OR device_id IN (SELECT device_id FROM results WHERE run_id = $run_id))
-                   AS is_chosen
-               FROM device_status
-           )
-           SELECT device_id FROM marked
-           WHERE is_chosen OR $whole_nodes AND node IN (SELECT node FROM marked WHERE is_chosen)""",
-        chosen=None if chosen is None else list(chosen),
-        since=scope.since,
-        run_id=run_id,
-        whole_nodes=scope.whole_nodes,
-    )
-    if scope.since and not database.fetch("FROM shown LIMIT 1"):
-        raise InputError(f"no such device has answered since {scope.since:%Y-%m-%d %H:%M %Z}")
-    for table in _BY_ID:
-        database.drop_rows(table, "device_id NOT IN (FROM shown)")
-    for table in _BY_HASH:
-        database.drop_rows(table, "device NOT IN (SELECT hash(device_id) FROM shown)")
-    if chosen is not None or scope.since:  # else a run's rows may be of devices that left no trace
-        database.shown = "device_id IN (FROM shown)"
-
-
-def _narrow_findings(database: Database, since: datetime) -> Iterator[str]:
-    database.fetch("FROM gaps LIMIT 0")  # a device that vanished long ago is still no gap
-    older = database.drop_rows("findings", "since < $since", since=since)
-    database.drop_rows("open_findings", "since < $since", since=since)
-    if older:
-        yield f"Not shown: {plural(older, 'finding')} from before {since:%Y-%m-%d %H:%M %Z}."

@@ -2,9 +2,11 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from fleetbench.aggregator import references, sql_loader
+from fleetbench.aggregator import references, sources, steps
+from fleetbench.aggregator.connection import connect
 from fleetbench.aggregator.store import compact, snapshot
 from fleetbench.aggregator.store.files import DECISIONS, INCIDENTS, RESULTS, RUNS, Store
 from fleetbench.schemas.arrow import DECISION_SCHEMA, INCIDENT_LOG_SCHEMA, SCHEMA
@@ -17,19 +19,25 @@ def script(store: Store) -> str:
     """It names only the files that were found sound, since DuckDB checks none."""
     with tempfile.TemporaryDirectory(prefix="fleetbench-") as scratch:
         files = snapshot.take(store, Path(scratch))
-
-    def paths(folder: str) -> list[str]:
-        return [store.local_path(n) for n in files.originals if n.startswith(f"{folder}/")]
-
-    sources = {
-        "published": sql_loader.scan(paths(RESULTS), SCHEMA),
-        "unfinished": compact.latest_rows_sql(paths(RUNS)),
-        "decided": sql_loader.scan(paths(DECISIONS), DECISION_SCHEMA),
-        "incident_log": sql_loader.scan(paths(INCIDENTS), INCIDENT_LOG_SCHEMA),
-        "reference_rates": sql_loader.values(references.load(store)),
-    }
-    names = dict.fromkeys(step for view in sql_loader.VIEWS for step in sql_loader.closure(view))
+        # Making the views over no files shows which steps they need, and in which order.
+        with connect(scratch) as connection:
+            trial = steps.Steps(connection, _sources(store, ()))
+            trial.make_public_views()
     lines = [_HEADER, *(f"-- {str(damage)!r}" for damage in files.damaged)]
-    lines += [sql_loader.preamble(sources, None, ()), *map(sql_loader.statement, names)]
+    lines.append(steps.preamble(_sources(store, files.originals)))
+    lines += (steps.definitions()[name] for name in trial.made)
     # So that running it again refreshes the views.
     return re.sub(r"(?m)^CREATE ", "CREATE OR REPLACE ", "\n".join(lines))
+
+
+def _sources(store: Store, names: Sequence[str]) -> dict[str, str]:
+    def paths(folder: str) -> list[str]:
+        return [store.local_path(name) for name in names if name.startswith(f"{folder}/")]
+
+    return {
+        "published": sources.scan(paths(RESULTS), SCHEMA),
+        "unfinished": compact.latest_rows_sql(paths(RUNS)),
+        "decided": sources.scan(paths(DECISIONS), DECISION_SCHEMA),
+        "incident_log": sources.scan(paths(INCIDENTS), INCIDENT_LOG_SCHEMA),
+        "reference_rates": sources.values(references.load(store)),
+    }

@@ -74,3 +74,5 @@ class Node:
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     key: str = ""
     """How the executor that found this node reaches it again."""
+    is_whole: bool = False
+    """Whether it is known to have every GPU that the --expect file asks for."""

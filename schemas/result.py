@@ -59,6 +59,8 @@ class ReasonCode(StrEnum):
     UNKILLABLE = "unkillable"
     DEVICE_GONE = "device_gone"
     NODE_GONE = "node_gone"
+    LEFT_OUT = "left_out"
+    """An import lacks the result. That does not say whether the device was gone, or its node."""
     UNFINISHED = "unfinished"
 
 
@@ -306,6 +308,8 @@ _CONTEXT = (
     Column(41, "reason", "TEXT", "Why the status is not `ok`"),
     Column(87, "reason_code", "TEXT", "The same as a code; see below"),
     Column(88, "burn_s", "DOUBLE", "How long a burn was to last. NULL if the case is no burn"),
+    Column(89, "node_is_whole", "BOOLEAN", "True if the node had all that `--expect` asked for"),
+    Column(90, "audit", "BOOLEAN", "Whether `--audit` had each timed output read back"),
     Column(86, "case_name", "TEXT", "The `name` that its suite gave the case"),
     Column(45, "pct_of_peak", "DOUBLE", "The rate against the SKU's dense peak or its bandwidth"),
 )

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import fleetbench
+from fleetbench.aggregator import user_query
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.sql_loader import VIEWS
+from fleetbench.aggregator.steps import VIEWS
 from fleetbench.aggregator.store.files import Store
 from fleetbench.cli import main
 from fleetbench.jobs.options import case_parameters
@@ -35,14 +36,16 @@ def troubled(tmp_path_factory):
 
 @pytest.mark.parametrize("sql", blocks(SQL_PAGE, "sql"))
 def test_each_query_finds_rows(troubled, sql):
-    rows = troubled.select(sql)
+    rows = user_query.select(troubled, sql)
     assert any(value is not None for value in rows[0].values())
 
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_view_and_column_is_described(troubled, view):
     section = re.search(rf"^### [\w ]*\b{view}\b.*?(?=^###|\Z)", SQL_PAGE, re.M | re.S)[0]
-    columns = troubled.select(f"FROM {view}{'(NULL, NULL)' * (view == 'pairs')} LIMIT 0").columns
+    columns = user_query.select(
+        troubled, f"FROM {view}{'(NULL, NULL)' * (view == 'pairs')} LIMIT 0"
+    ).columns
     assert [name for name in columns if f"`{name}`" not in section] == []
 
 

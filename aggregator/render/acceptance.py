@@ -79,7 +79,9 @@ def conclusion(sheet: Acceptance) -> str:
     verdict = "Accepted" if sheet.ok else "Not accepted"
     gpus = plural(len(sheet.gpus), "GPU")
     unchecked = f" Not checked: the order's {', '.join(sheet.unchecked)}." * bool(sheet.unchecked)
-    return f"{verdict}. Run {sheet.run_id}, {gpus}: {tally}{damaged}.{unchecked}"
+    runs = "Runs up to" if sheet.notes else "Run"
+    summary = f"{verdict}. {runs} {sheet.run_id}, {gpus}: {tally}{damaged}.{unchecked}"
+    return " ".join((summary, *sheet.notes))
 
 
 def _with_cases(sheet: Acceptance) -> Iterator[tuple[Row, list[Row]]]:

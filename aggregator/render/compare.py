@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from fleetbench.aggregator.render.coverage import case_name, format_rate
-from fleetbench.aggregator.render.findings import damage, short_id
+from fleetbench.aggregator.render.findings import damage, notes, short_id
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.compare import Comparison
@@ -13,6 +13,7 @@ from fleetbench.plumbing.text import plural
 _MOST_DEVICES = 10
 _HEADINGS = {
     "failed": "Failed, and did not before",
+    "finding": "With a new finding",
     "slower": "Slower",
     "gone": "Gone",
     "unmeasured": "Not measured again",
@@ -38,6 +39,7 @@ def report(compared: Comparison) -> Iterator[Line]:
 
 def conclusion(compared: Comparison) -> Iterator[Line]:
     yield from damage(compared.damaged)
+    yield from notes(compared.notes)
     worse = {row["device_id"] for row in compared.devices if row["is_regression"]}
     if worse:
         verdict = f"{plural(len(worse), 'device')} regressed"
@@ -79,9 +81,7 @@ def _devices(rows: Sequence[Row]) -> Iterator[Line]:
         {
             "node": row["node"] or "-",
             "device": short_id(row["device_id"]),
-            "what": case_name(row["case_id"], row["impl"])
-            if row["cases"] == 1
-            else plural(row["cases"], "case"),
+            "what": _what(row),
             "how": _how(row),
         }
         for row in rows[:_MOST_DEVICES]
@@ -93,7 +93,19 @@ def _devices(rows: Sequence[Row]) -> Iterator[Line]:
     yield Line()
 
 
+def _what(row: Row) -> str:
+    if row["case_id"] is None:
+        return "-"
+    return (
+        case_name(row["case_id"], row["impl"])
+        if row["cases"] == 1
+        else plural(row["cases"], "case")
+    )
+
+
 def _how(row: Row) -> str:
+    if row["verdict"] == "finding":
+        return str(row["reason"])
     if row["change_pct"] is not None:
         return f"{row['change_pct']:+.1f}%"
     if row["after_status"] == "ok":

@@ -19,6 +19,7 @@ _IDENTITY = {
     "driver_version": "Driver",
     "node": "Node",
     "pci_bus_id": "PCI address",
+    "verdict": "Verdict",
     "state": "State",
     "replaced_by": "Replaced by",
     "first_seen_at": "First seen",

@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from fleetbench.aggregator.render.coverage import case_name, format_rate
+from fleetbench.aggregator.render.figures import with_ranges, wording
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.findings import FAIL, Judgement
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.plumbing.text import abridge, plural
 
-_FOLDED_FROM, _MOST_NODES = 8, 12
+_FOLDED_FROM, _MOST_DEVICES, _MOST_NODES = 4, 7, 12
 _AGAINST = {
     "history": ("its own", "result"),
     "fleet": ("its own", "result"),
@@ -35,22 +36,34 @@ def conclusion(judged: Judgement, if_none: str = "No findings") -> Iterator[Line
     yield from gaps(judged.gaps)
     yield from notes(judged.notes)
     failing = list(dict.fromkeys(r["device_id"] for r in judged.findings if r["severity"] == FAIL))
-    warned = {row["device_id"] for row in judged.findings}.difference(failing)
-    counts = (
-        (failing, "device", " to act on"),
-        (warned, "device", " with a warning"),
-        (judged.gaps, "device", " not measured"),
-        (judged.damaged, "damaged file", ""),
-    )
-    found = ", ".join(f"{plural(len(some), noun)}{rest}" for some, noun, rest in counts if some)
     if judged.devices or failing:
-        verdict = f"{found or if_none}; {judged.devices:,} verified."
+        yield Line(_tally(judged, len(failing), if_none), Tone.GOOD if judged.ok else Tone.BAD)
     else:
-        verdict = "Nothing to judge: the store holds no verified result."
-    yield Line(verdict, Tone.GOOD if judged.ok else Tone.BAD)
+        yield Line("Nothing to judge: the store holds no verified result.", Tone.BAD)
     if failing:
         command = shlex.join(["fleetbench", "report", "device", short_id(failing[0])])
         yield Line(printable(f"For the evidence: {command}"), Tone.QUIET)
+
+
+def _tally(judged: Judgement, to_act_on: int, if_none: str) -> str:
+    """Each device is counted once. `--since` may leave some failing ones out of `to_act_on`."""
+    counts = judged.counts
+    troubles = {
+        "to act on": to_act_on,
+        "with an older finding": counts.failing - to_act_on,
+        "not measured": counts.not_measured,
+        "stale": counts.stale,
+    }
+    parts = [f"{plural(some, 'device')} {what}" for what, some in troubles.items() if some]
+    if not (judged.findings or judged.damaged or counts.not_measured):
+        parts.insert(0, if_none)
+    text = "; ".join(
+        [*filter(None, [", ".join(parts)]), f"{counts.passing + counts.not_judged:,} verified."]
+    )
+    failing = {row["device_id"] for row in judged.findings if row["severity"] == FAIL}
+    if warned := {row["device_id"] for row in judged.findings} - failing:
+        text += f" Warnings on {plural(len(warned), 'device')}."
+    return text + (f" {plural(len(judged.damaged), 'damaged file')}." if judged.damaged else "")
 
 
 def table(rows: Sequence[Row]) -> Iterator[Line]:
@@ -75,11 +88,6 @@ def summary(rows: Sequence[Row], most: int) -> Iterator[Line]:
 
 def _tone(group: Group) -> Tone:
     return Tone.BAD if group[0][0]["severity"] == FAIL else Tone.PLAIN
-
-
-def count_failing(rows: Sequence[Row]) -> int:
-    """As people count them: a line of the table is one."""
-    return sum(group[0][0]["severity"] == FAIL for group in _groups(rows))
 
 
 def evidence(row: Row) -> str:
@@ -172,16 +180,38 @@ def _cells(group: Group) -> dict[str, str]:
         nodes = sorted({each[0]["node"] or each[0]["device_id"] for each in group})
         cells |= {"node": plural(len(nodes), "node"), "slot": "-"}
         cells["device"] = f"{len(group):,} x {worst['sku'] or 'unknown'}"
-        cells["cause"] += f"; on {abridge(nodes, _MOST_NODES)}"
+        typical = wording(cells["cause"])
+        alike = [text for text in map(story, group) if wording(text) == typical]
+        names = [_place(each[0]) for each in group] if len(group) <= _MOST_DEVICES else nodes
+        cells["cause"] = f"{with_ranges(alike)}; on {abridge(names, _MOST_NODES)}"
     return cells
+
+
+def _place(row: Row) -> str:
+    return " ".join(filter(None, (row["node"], row["pci_bus_id"], short_id(row["device_id"]))))
+
+
+def most_telling(found: Sequence[Row]) -> Row:
+    """Of a device's findings, the worst, or another on the same slow case that says more.
+
+    A fall from its own level has a true date and true conditions to compare with, and peers have
+    conditions where a reference has none.
+    """
+    worst, telling = found[0], ("history", "peer", "reference")
+    if worst["kind"] not in telling:
+        return worst
+    same = (
+        row
+        for row in found
+        if row["kind"] in telling
+        and all(row.get(name) == worst.get(name) for name in ("case_id", "impl", "severity"))
+    )
+    return min(same, key=lambda row: telling.index(row["kind"]))
 
 
 def story(found: Sequence[Row]) -> str:
     """The worst finding with its figures, and what else is wrong besides its speed."""
-    worst = found[0]
-    if worst["kind"] == "peer":  # a fall from its own level has true conditions to compare with
-        same = (row for row in found if row["case_id"] == worst["case_id"])
-        worst = next((row for row in same if row["kind"] == "history"), worst)
+    worst = most_telling(found)
     text = worst["cause"]
     if worst["change_pct"] is not None:
         text = f"{text.partition('; ')[0]}; {-worst['change_pct']:.1f}% slow: {evidence(worst)}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.text import printable
+from fleetbench.aggregator.scope import Shown
 from fleetbench.plumbing.errors import unknown
 
 COVERAGE, REGRESSIONS = REPORTS = ("coverage", "regressions")
@@ -32,50 +33,57 @@ GAUGES = (
         "last_run_timestamp_seconds",
         REPORTS,
         "When the newest result of any status was made, or 0.",
-        "SELECT coalesce(epoch(max(trusted_at)), 0) AS value FROM latest",
+        "SELECT coalesce(epoch(max(trusted_at)), 0) AS value FROM shown_latest",
     ),
     Gauge(
         "last_verified_timestamp_seconds",
         REPORTS,
         "When the newest verified result was made, or 0.",
-        "SELECT coalesce(epoch(max(last_verified_at)), 0) AS value FROM device_status",
+        "SELECT coalesce(epoch(max(last_verified_at)), 0) AS value FROM shown_devices",
     ),
     Gauge(
         "nodes",
         REPORTS,
         "Nodes by verdict.",
-        _counts("nodes", "verdict", "pass", "fail", "incomplete"),
+        _counts("shown_nodes", "verdict", "pass", "fail", "incomplete"),
     ),
     Gauge(
         "node_verdict",
         REPORTS,
         "1 for each node, with its verdict.",
-        "SELECT node, verdict, 1 AS value FROM nodes",
+        "SELECT node, verdict, 1 AS value FROM shown_nodes",
+    ),
+    Gauge(
+        "device_verdicts",
+        REPORTS,
+        "Devices by verdict.",
+        _counts("shown_devices WHERE verdict NOT NULL", "verdict", "pass", "fail", "incomplete"),
     ),
     Gauge(
         "findings",
         REPORTS,
         "Rows of the view `findings`, by severity.",
-        _counts("findings", "severity", "fail", "warn"),
+        _counts("shown_findings", "severity", "fail", "warn"),
     ),
     Gauge(
         "device_finding",
         REPORTS,
         "A device's findings of one kind, cause and action.",
-        f"SELECT {_DEVICE}, severity, action, count(*) AS value FROM findings GROUP BY ALL",
+        f"SELECT {_DEVICE}, severity, action, count(*) AS value FROM shown_findings GROUP BY ALL",
     ),
     Gauge(
         "devices",
         (COVERAGE,),
         "Devices that have ever been seen, by state.",
-        "SELECT sku, state, count(*) AS value FROM device_status GROUP BY ALL",
+        "SELECT sku, state, count(*) AS value FROM shown_devices GROUP BY ALL",
     ),
     Gauge(
         "coverage_devices",
         (COVERAGE,),
         "Devices by the outcome of their latest result for a case.",
         """SELECT sku, case_id, impl, outcome, sum(devices) AS value
-           FROM coverage UNPIVOT (devices FOR outcome IN (verified, unsupported, failed, missing))
+           FROM shown_coverage
+           UNPIVOT (devices FOR outcome IN (verified, unsupported, failed, missing))
            GROUP BY ALL""",
     ),
     Gauge(
@@ -83,40 +91,40 @@ GAUGES = (
         (COVERAGE,),
         "The median of the latest verified rates, in the unit that the label names.",
         """SELECT sku, case_id, impl, unit, arg_max(median, verified) AS value
-           FROM coverage WHERE median IS NOT NULL GROUP BY ALL""",
+           FROM shown_coverage WHERE median IS NOT NULL GROUP BY ALL""",
     ),
     Gauge(
         "regressions",
         (REGRESSIONS,),
         "Rows of the regression report, by kind.",
-        _counts("regressions", "kind", "history", "peer", "fleet", "corruption"),
+        _counts("shown_regressions", "kind", "history", "peer", "fleet", "corruption"),
     ),
     Gauge(
         "device_regression",
         (REGRESSIONS,),
         "Cases in which a device has regressed.",
-        f"SELECT {_DEVICE}, count(*) AS value FROM regressions GROUP BY ALL",
+        f"SELECT {_DEVICE}, count(*) AS value FROM shown_regressions GROUP BY ALL",
     ),
     Gauge(
         "device_change_ratio",
         (REGRESSIONS,),
         "A device's worst change: -0.1 is 10% slower.",
         f"""SELECT {_DEVICE}, round(min(change_pct) / 100, 6) AS value
-            FROM regressions WHERE change_pct IS NOT NULL GROUP BY ALL""",
+            FROM shown_regressions WHERE change_pct IS NOT NULL GROUP BY ALL""",
     ),
 )
 
 
-def metrics(database: Database, reports: Collection[str] = REPORTS) -> str:
+def metrics(shown: Shown, reports: Collection[str] = REPORTS) -> str:
     """Ends with a newline, as the format demands."""
     for report in reports:
         if report not in REPORTS:
             raise unknown("report", report, REPORTS)
     lines = _heading("damaged_files", "Files in the store that were skipped as damaged.")
-    lines.append(f"fleetbench_damaged_files {len(database.damaged)}")
+    lines.append(f"fleetbench_damaged_files {len(shown.database.damaged)}")
     for gauge in GAUGES:
         if set(gauge.reports).intersection(reports):
-            lines += [*_heading(gauge.name, gauge.help), *_samples(database, gauge)]
+            lines += [*_heading(gauge.name, gauge.help), *_samples(shown.database, gauge)]
     return "\n".join(lines) + "\n"
 
 

@@ -88,11 +88,7 @@ def _split(rows: Sequence[Row]) -> tuple[list[list[Row]], list[list[Row]]]:
 
 
 def _device_cells(found: Sequence[Row]) -> dict[str, str]:
-    worst = found[0]
-    # A fall from its own level has a true date, and conditions from before it to compare with.
-    if worst["kind"] == "peer":
-        same = (row for row in found if row["case_id"] == worst["case_id"])
-        worst = next((row for row in same if row["kind"] == "history"), worst)
+    worst = findings.most_telling(found)
     explained = (row for row in (worst, *found) if row["cause_code"] != "unexplained")
     return {
         "node": worst["node"] or "-",

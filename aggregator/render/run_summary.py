@@ -1,11 +1,13 @@
 """What follows the coverage table: the cases that did not pass, the findings, and the verdict."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
 from fleetbench.aggregator.render import findings as by_device
 from fleetbench.aggregator.render.coverage import case_name
+from fleetbench.aggregator.render.figures import with_ranges, wording
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import (
     Line,
@@ -17,6 +19,7 @@ from fleetbench.aggregator.render.text import (
     wrap,
 )
 from fleetbench.aggregator.reports.coverage import Affected, Finding, Report
+from fleetbench.aggregator.reports.findings import FAIL
 from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.result import Status
 
@@ -31,11 +34,11 @@ def findings(report: Report) -> Iterator[Line]:
         yield from by_device.damage(report.damaged)
         if report.nothing_measured:
             yield from wrap(f"nothing measured: {report.nothing_measured}", Tone.BAD, 2, hang=2)
-        yield from _list(report.findings, Tone.BAD, report.run_id)
+        yield from _list(_merged(report.findings), Tone.BAD, report.run_id)
         yield Line()
     if report.excused:
         yield Line("Busy, but verified recently", Tone.HEADING)
-        yield from _list(report.excused, Tone.PLAIN, report.run_id)
+        yield from _list(_merged(report.excused), Tone.PLAIN, report.run_id)
         yield Line()
     if further := _further_findings(report):
         yield Line("Devices", Tone.HEADING)
@@ -53,18 +56,43 @@ def _further_findings(report: Report) -> list[Row]:
 def _status(row: Row) -> str | None:
     if row["cause"].startswith("wrong result"):
         return Status.WRONG
-    return {"failure": row["cause_code"], "missing": Status.LOST}.get(row["kind"])
+    # A driver's fault has a cure that its status does not give.
+    if row["kind"] == "failure" and (row["cause_code"], row["action"]) != (Status.ERROR, "reset"):
+        return str(row["cause_code"])
+    return Status.LOST if row["kind"] == "missing" else None
 
 
 def _verdict(report: Report) -> str:
     names = ("verified", "unsupported", "failed", "missing")
     totals = {name: sum(row[name] for row in report.coverage) for name in names}
     counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
-    found = len(report.findings) + len(report.damaged) + bool(report.nothing_measured)
-    found += by_device.count_failing(_further_findings(report))
     subject = f"Run {report.run_id}" if report.run_id else "Latest results"
     summary = f"{subject}: {', '.join(counts)}" if report.coverage else "No results"
-    return f"{summary}. {plural(found, 'finding') if found else 'No findings'}."
+    failing = {row["device_id"] for row in report.device_findings if row["severity"] == FAIL}
+    unmeasured = {each.device_id for found in report.findings for each in found.devices} - failing
+    troubles = (
+        failing and f"{plural(len(failing), 'device')} to act on",
+        unmeasured and f"{plural(len(unmeasured), 'device')} not measured",
+        report.damaged and plural(len(report.damaged), "damaged file"),
+    )
+    if_none = "Nothing was measured" if report.nothing_measured else "No findings"
+    return f"{summary}. {', '.join(text for text in troubles if text) or if_none}."
+
+
+def _merged(found: Sequence[Finding]) -> list[Finding]:
+    """Reasons that differ only in their figures become one, with the range of each figure."""
+    alike: defaultdict[object, list[Finding]] = defaultdict(list)
+    for finding in found:
+        alike[finding.status, wording(finding.reason or "")].append(finding)
+    merged = []
+    for group in alike.values():
+        devices: dict[str, Affected] = {}
+        for device in (device for finding in group for device in finding.devices):
+            earlier = devices[device.device_id].cases if device.device_id in devices else ()
+            devices[device.device_id] = device._replace(cases=(*earlier, *device.cases))
+        reason = with_ranges([finding.reason or "" for finding in group])
+        merged.append(Finding(group[0].status, reason, tuple(devices.values())))
+    return merged
 
 
 def _list(found: Sequence[Finding], tone: Tone, run_id: str | None) -> Iterator[Line]:

@@ -3,22 +3,40 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports.findings import has_failure, regression_report
 from fleetbench.aggregator.reports.skus import memory_limits
+from fleetbench.aggregator.rows import Rows
+from fleetbench.aggregator.scope import Shown
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schemas.skus import Catalogue, load_catalogue
 
-LATEST = "latest"
 _COVERAGE_ORDER = (
     "sku NULLS LAST, unsupported = expected, dtype IS NULL, op DESC, pipe, case_id, "
     "impl <> 'fleetbench', impl"
 )
+_TRIED = """device_id, node, pci_bus_id, vendor, sku, case_id, impl, op, dtype, out_dtype, pipe,
+    status, reason, rate, pct_of_peak"""
+# A failure is listed while its finding is open. A result that is missing is excused for the same
+# reason that it is no gap: its device was busy, and has been verified of late.
+_TROUBLES = """
+    WITH open_cases AS (
+        SELECT DISTINCT device_id, case_id, impl, true AS is_open FROM shown_findings
+        WHERE kind IN ('corruption', 'failure')
+    )
+    SELECT tried.status, tried.reason, tried.node, device_id,
+        any_value(tried.pci_bus_id) AS pci_bus_id,
+        list([case_id, impl] ORDER BY case_id, impl <> 'fleetbench', impl) AS cases,
+        tried.status = 'busy' AND NOT stale AS excused
+    FROM tried JOIN shown_devices USING (device_id)
+    LEFT JOIN open_cases USING (device_id, case_id, impl)
+    WHERE verdict IS NOT NULL AND (is_missing(tried.status) OR is_failed(tried.status) AND is_open)
+    GROUP BY tried.status, tried.reason, tried.node, device_id, stale
+    ORDER BY tried.status <> 'wrong', is_missing(tried.status), tried.status <> 'lost',
+        tried.status, tried.reason, tried.node, pci_bus_id, device_id"""
 
 
 class Affected(NamedTuple):
@@ -78,43 +96,34 @@ class Report:
         return not (is_failing or self.damaged or self.nothing_measured or self.drain_error)
 
 
-def coverage_report(
-    database: Database, run_id: str | None, max_age_s: float, catalogue: Catalogue | None = None
-) -> Report:
-    now = datetime.now(UTC)
-    recent = now - timedelta(seconds=min(max_age_s, now.timestamp()))
-    if run_id is None:
-        rows, tally, scope = "latest", "coverage", {}
-    else:
-        rows = f"(FROM results WHERE run_id = $run_id AND {database.shown})"
-        tally = f"""(
-            WITH chosen AS {rows}, rated AS (SELECT run_id AS scope, * FROM with_rate('chosen'))
-            SELECT scope AS run_id, * EXCLUDE (scope) FROM tally('rated')
-        )"""
-        scope = {"run_id": run_id}
-    judged = regression_report(database, run_id)
-    # Tonight's `busy` does not undo what was measured before.
-    verified = f"{rows if run_id else 'last_rows'} WHERE status = 'ok'"
-    populations = database.fetch(
-        f"""SELECT sku, count(DISTINCT device_id) AS devices, count(DISTINCT node) AS nodes,
-               count(*) FILTER (vendor = 'cpu') > 0 AS is_cpu
-            FROM {rows} GROUP BY sku""",
-        **scope,
+def coverage_report(shown: Shown, catalogue: Catalogue | None = None) -> Report:
+    """Of the latest results of the shown devices: within the scope's runs, if it has any."""
+    database, judged = shown.database, regression_report(shown)
+    source, runs = (
+        ("results_in($runs)", {"runs": shown.runs}) if shown.runs else ("shown_latest", {})
     )
-    troubles = _troubles(database, rows, scope, recent)
-    covered = database.fetch(f"FROM {tally} ORDER BY {_COVERAGE_ORDER}", **scope)
+    sql = f"SELECT $run_id::TEXT AS scope, {_TRIED} FROM {source}"
+    database.keep("tried", sql, run_id=shown.run_id, **runs)
+    columns = "scope AS run_id, * EXCLUDE (scope)" if shown.runs else "* EXCLUDE (scope)"
+    covered = database.fetch(f"SELECT {columns} FROM tally('tried') ORDER BY {_COVERAGE_ORDER}")
+    populations = database.fetch(
+        """SELECT sku, count(DISTINCT device_id) AS devices, count(DISTINCT node) AS nodes,
+               count(*) FILTER (vendor = 'cpu') > 0 AS is_cpu
+           FROM tried GROUP BY sku"""
+    )
+    troubles = database.fetch(_TROUBLES)
+    # Tonight's `busy` does not undo what was measured before.
+    has_verified = any(row["verified"] for row in covered) if shown.runs else judged.devices
     return Report(
-        run_id,
+        shown.run_id,
         covered,
         findings=_group(troubles, excused=False),
         excused=_group(troubles, excused=True),
-        nothing_measured=None
-        if database.fetch(f"SELECT 1 FROM {verified} LIMIT 1", **scope)
-        else _why_nothing(database, rows, scope),
+        nothing_measured=None if has_verified else _why_nothing(database),
         skus={row.pop("sku"): Population(**row) for row in populations},
-        burns=_burns(database, run_id) if run_id else Rows(),
+        burns=_burns(shown) if shown.runs else Rows(),
         regressions=judged.rows,
-        notes=(*(() if run_id else _stale(database, recent)), *judged.notes),
+        notes=(*(() if shown.runs else _stale(database)), *judged.notes),
         device_findings=judged.findings,
         memory_limits=memory_limits(database, catalogue or load_catalogue(None), covered),
     )
@@ -125,84 +134,40 @@ def of_nothing(why: str) -> Report:
     return Report(None, Rows(), findings=(), excused=(), nothing_measured=why, skus={})
 
 
-def find_run(database: Database, name: str) -> str:
-    """The id of the run with this id, of the latest with this tag, or of the latest of all."""
-    found = database.fetch(
-        """SELECT run_id FROM results WHERE $name IN (run_id, tag) OR $is_latest
-           GROUP BY run_id
-           ORDER BY run_id = $name DESC, start_of(run_id, min(measured_at)) DESC,
-               max(measured_at) DESC, run_id DESC
-           LIMIT 1""",
-        name=name.encode(errors="replace").decode(),
-        is_latest=name.lower() == LATEST,
-    )
-    if found:
-        return str(found[0]["run_id"])
-    skipped = f" ({database.damaged[0]})" if database.damaged else ""
-    if name.lower() == LATEST:
-        raise InputError(f"the store holds no run{skipped}")
-    raise InputError(f"no run has the id or tag {name!r}{skipped}; `fleetbench runs` lists them")
-
-
-def _stale(database: Database, recent: datetime) -> tuple[str, ...]:
+def _stale(database: Database) -> tuple[str, ...]:
     (stale,) = database.fetch(
-        """SELECT count(*) AS devices, min(last_verified_at) AS oldest,
+        """SELECT count(*) AS devices, min(last_verified_at) AS oldest, now() - max_age() AS recent,
                list(DISTINCT node ORDER BY node) FILTER (node IS NOT NULL) AS nodes
-           FROM device_status WHERE state = 'present' AND last_verified_at < $recent""",
-        recent=recent,
+           FROM shown_devices WHERE standing = 'stale' AND last_verified_at IS NOT NULL"""
     )
     if not stale["devices"]:
         return ()
     where = f" on {abridge(stale['nodes'], 6)}" if stale["nodes"] else ""
     return (
         f"Stale: {plural(stale['devices'], 'device')}{where}, not verified since "
-        f"{recent:%Y-%m-%d %H:%M}Z. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
+        f"{stale['recent']:%Y-%m-%d %H:%M}Z. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
     )
 
 
-def _burns(database: Database, run_id: str) -> Rows:
-    return database.fetch(
-        f"""SELECT node, device_id, case_id, impl, rate_trace, window_s, temperature_c,
+def _burns(shown: Shown) -> Rows:
+    return shown.database.fetch(
+        """SELECT node, device_id, case_id, impl, rate_trace, window_s, temperature_c,
                throttle_reasons
-           FROM results
-           WHERE run_id = $run_id AND case_id LIKE '%-burn%' AND len(rate_trace) > 0
-               AND {database.shown}
-           ORDER BY node, device_id, case_id, impl""",
-        run_id=run_id,
+           FROM results ANTI JOIN hidden_devices USING (device_id)
+           WHERE run_id IN $runs AND burn_s IS NOT NULL AND len(rate_trace) > 0
+           ORDER BY node, device_id, case_id, impl, run_id""",
+        runs=shown.runs,
     )
 
 
-def _why_nothing(database: Database, rows: str, scope: Mapping[str, str]) -> str:
-    found = database.fetch(f"SELECT DISTINCT status, reason FROM {rows} ORDER BY ALL", **scope)
+def _why_nothing(database: Database) -> str:
+    found = database.fetch("SELECT DISTINCT status, reason FROM tried ORDER BY ALL")
     if not found:
         return "the store holds no results"
     if any(row["status"] != "unsupported" for row in found):
         return "no case was verified"
     reasons = "; ".join(row["reason"] for row in found[:3] if row["reason"])
     return "every case is unsupported" + (f" ({reasons})" if reasons else "")
-
-
-def _troubles(database: Database, rows: str, scope: Mapping[str, str], recent: datetime) -> Rows:
-    return database.fetch(
-        f"""WITH recently_verified AS (
-                SELECT device_id FROM device_status WHERE last_verified_at >= $since
-            )
-            SELECT status, reason, node, device_id, any_value(pci_bus_id) AS pci_bus_id,
-                list([case_id, impl] ORDER BY case_id, impl <> 'fleetbench', impl) AS cases,
-                status = 'busy' AND device_id IN (FROM recently_verified) AS excused
-            FROM {rows} AS tried JOIN run_order USING (run_id)
-            WHERE (is_failed(status) OR is_missing(status)) AND NOT EXISTS (
-                FROM accepted
-                WHERE kind IN ('corruption', 'failure') AND is_failed(status)
-                    AND place <= until_place AND accepted.device_id = tried.device_id
-                    AND accepted.case_id = tried.case_id AND accepted.impl = tried.impl
-            )
-            GROUP BY status, reason, node, device_id
-            ORDER BY status <> 'wrong', is_missing(status), status <> 'lost', status, reason,
-                node, pci_bus_id, device_id""",
-        since=recent,
-        **scope,
-    )
 
 
 def _group(troubles: Rows, excused: bool) -> tuple[Finding, ...]:

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.lookup import find_device
 from fleetbench.aggregator.reports.findings import has_failure
+from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.plumbing.errors import InputError
-from fleetbench.plumbing.text import abridge
 from fleetbench.schemas import ops
 from fleetbench.schemas.arrow import SCHEMA
 from fleetbench.schemas.case import Case
-from fleetbench.schemas.choices import Card
 
 RECENT_RUNS = 12
 
@@ -48,49 +47,12 @@ class Dossier:
         return not (has_failure(self.findings) or self.gaps or self.damaged)
 
 
-def stored_cards(database: Database) -> list[Card]:
-    """The store holds no index, so a node's GPUs are counted as nvidia-smi does, by address."""
-    rows = database.fetch(
-        """SELECT node, device_id, [sku] AS skus, pci_bus_id,
-               if(is_placed, dense_rank() OVER on_node - 1, NULL) AS slot
-           FROM (SELECT *, state <> 'retired' AND pci_bus_id NOT NULL AS is_placed
-                 FROM device_status)
-           WINDOW on_node AS (PARTITION BY node, is_placed ORDER BY pci_bus_id)
-           ORDER BY node, pci_bus_id, device_id"""
-    )
-    return [Card(**row) for row in rows]
-
-
-def find_device(database: Database, name: str) -> str:
-    """By its id, its serial, `NODE/PCI-ADDRESS`, `NODE/INDEX`, or the start of its id."""
-    name = name.strip().encode(errors="replace").decode()
-    if "/" in name:
-        cards = (card for card in stored_cards(database) if card.slot is not None)
-        placed = [card for card in cards if name.casefold() in map(str.casefold, card.aliases)]
-        if len(placed) == 1:
-            return placed[0].device_id
-    conditions = (
-        "device_status WHERE lower($name) IN (lower(device_id), lower(node || '/' || pci_bus_id))",
-        """device_status WHERE starts_with(lower(device_id), lower($name))
-               OR starts_with(lower(device_id), 'gpu-' || lower($name)) OR node = $name""",
-        "results WHERE serial = $name",
-    )
-    for condition in conditions if name else ():
-        rows = database.fetch(f"SELECT DISTINCT device_id FROM {condition} ORDER BY 1", name=name)
-        ids = [str(row["device_id"]) for row in rows]
-        if len(ids) == 1:
-            return ids[0]
-        if ids:
-            raise InputError(f"{name!r} fits {len(ids):,} devices: {abridge(ids, 8)}")
-    raise InputError(f"the store knows no device {name!r}; the view `devices` lists them")
-
-
 def device_report(database: Database, name: str, since: datetime | None = None) -> Dossier:
     """`since` makes the history that of all runs from then on."""
     device = {"device_id": find_device(database, name)}
     database.keep(
         "own",
-        f"""SELECT {", ".join(SCHEMA.names)}, rate, unit_of(op, dtype) AS unit, sort_key
+        f"""SELECT {", ".join(SCHEMA.names)}, rate, unit_of(op, dtype) AS unit, place
             FROM counted WHERE device_id = $device_id""",
         **device,
     )
@@ -99,17 +61,17 @@ def device_report(database: Database, name: str, since: datetime | None = None) 
         **device,
     )
     latest = database.fetch(
-        """SELECT own.* EXCLUDE (sort_key), own_rate, peer_rate, peers
-           FROM (SELECT DISTINCT ON (case_id, impl) * FROM own ORDER BY sort_key DESC) AS own
+        """SELECT own.* EXCLUDE (place), own_rate, peer_rate, peers
+           FROM (SELECT DISTINCT ON (case_id, impl) * FROM own ORDER BY place DESC) AS own
            LEFT JOIN (
                SELECT case_id, impl, level AS own_rate, peer_rate, peers
-               FROM series_status JOIN kinds USING (comparison_key)
-               WHERE device = hash($device_id::TEXT)
+               FROM speed_checks JOIN workloads USING (comparison_key)
+               WHERE device_id = $device_id
            ) USING (case_id, impl)
            ORDER BY case_id, impl <> 'fleetbench', impl""",
         **device,
     )
-    findings = database.fetch("FROM findings WHERE device_id = $device_id ORDER BY rowid", **device)
+    findings = database.fetch("FROM findings WHERE device_id = $device_id", **device)
     history = _history(database, device, since)
     worst = _worst(findings, latest, history)
     return Dossier(
@@ -133,12 +95,15 @@ def device_report(database: Database, name: str, since: datetime | None = None) 
 def _identity(database: Database, device: Mapping[str, str]) -> dict[str, Any]:
     (row,) = database.fetch(
         """FROM (
-               SELECT device_id, sku, node, pci_bus_id, state, stale, last_verified_at, replaced_by
-               FROM device_status WHERE device_id = $device_id
+               SELECT device_id, sku, node, pci_bus_id, state, stale, last_verified_at, replaced_by,
+                   verdict, action
+               FROM devices WHERE device_id = $device_id
            ), (
                SELECT
-                   arg_max(COLUMNS('^(serial|vbios|driver_version|remapped_rows)$'), sort_key),
-                   arg_max(COLUMNS('_lifetime$|^tested_'), sort_key),
+                   arg_max(
+                       COLUMNS('^(serial|vbios|driver_version|remapped_rows)$|_lifetime$|^tested_'),
+                       (place, measured_at)
+                   ),
                    min(measured_at) AS first_seen_at,
                    count(DISTINCT run_id) AS runs,
                    count(*) FILTER (is_failed(status)) AS failures,
@@ -163,13 +128,13 @@ def _faulty_units(database: Database) -> Rows:
 
 def _history(database: Database, device: Mapping[str, str], since: datetime | None) -> Rows:
     runs = database.fetch(
-        f"""(SELECT run_id FROM own GROUP BY run_id ORDER BY max(sort_key) DESC
+        f"""(SELECT run_id FROM own GROUP BY run_id ORDER BY max(place) DESC
                 LIMIT {RECENT_RUNS})
             UNION
             SELECT run_id FROM findings WHERE device_id = $device_id AND kind = 'corruption'
             UNION
             SELECT unnest([run_id, before_it]) FROM (
-                SELECT *, lag(run_id) OVER (PARTITION BY case_id, impl ORDER BY sort_key)
+                SELECT *, lag(run_id) OVER (PARTITION BY case_id, impl ORDER BY place)
                     AS before_it
                 FROM own WHERE status IN ('ok', 'wrong')
             ) WHERE measured_at IN (SELECT since FROM findings WHERE device_id = $device_id)""",
@@ -185,11 +150,11 @@ def _history(database: Database, device: Mapping[str, str], since: datetime | No
                WHERE run_id IN $runs AND sku IN (SELECT sku FROM own) AND device_id <> $device_id
                GROUP BY ALL
            )
-           SELECT own.* EXCLUDE (sort_key), peer_rate, peers
+           SELECT own.* EXCLUDE (place), peer_rate, peers
            FROM own LEFT JOIN others ON others.run_id = own.run_id
                AND comparison_key
                    = comparison_key_of(sku, case_id, impl, kernel_id, source, method_version)
-           WHERE own.run_id IN $runs ORDER BY sort_key, case_id, impl""",
+           WHERE own.run_id IN $runs ORDER BY place, measured_at, case_id, impl""",
         runs=[row["run_id"] for row in runs if row["run_id"]],
         **device,
     )

@@ -15,7 +15,7 @@ Line = Mapping[str, str]
 
 # Aggregates over one GPU's results. A link is taken at its best, because an idle one slows down.
 READINGS = """
-    any_value(COLUMNS('^(serial|vbios|driver_version|ecc_enabled|memory_bytes)$')),
+    arg_max(COLUMNS('^(serial|vbios|driver_version|ecc_enabled|memory_bytes)$'), place),
     max(COLUMNS('^(pcie_gen|pcie_width|nvlinks)$')), min(power_limit_w) AS power_limit_w"""
 
 _GIB = 2**30

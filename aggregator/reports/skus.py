@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.rows import Rows
+from fleetbench.aggregator.scope import Shown
 from fleetbench.schemas import ops
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.skus import Catalogue
@@ -19,26 +21,31 @@ COLUMNS = (
 # others, such as one that was rented for a day.
 _MEDIANS = """
     WITH current AS NOT MATERIALIZED (
-        SELECT *, hash(sku, case_id, impl) AS sku_case FROM last_rows
-        JOIN (SELECT device, state <> 'retired' AS is_in_service FROM device_status) USING (device)
+        SELECT last_results.*, state <> 'retired' AS is_in_service
+        FROM last_results JOIN device_status USING (device_id)
+        ANTI JOIN hidden_devices USING (device_id)
         WHERE is_current
+    ),
+    in_service AS (
+        SELECT DISTINCT sku, case_id, impl, true AS has_cards FROM current WHERE is_in_service
     )
-    SELECT sku, case_id, impl, any_value(unit_of(op, dtype)) AS unit, max(case_name) AS case_name,
+    SELECT sku, case_id, impl, any_value(unit) AS unit, max(case_name) AS case_name,
         count(*) AS devices, median(rate) AS rate, median(power_w) AS power_w,
         median(rate / nullif(power_w, 0)) AS rate_per_w, median(pct_of_peak) AS pct_of_peak
     FROM current
-    WHERE rate > 0 AND sku IS NOT NULL AND coalesce(run_id = $run_id, true)
-        AND (is_in_service
-            OR sku_case NOT IN (SELECT DISTINCT sku_case FROM current WHERE is_in_service))
+    JOIN workloads USING (comparison_key, sku, case_id, impl)
+    LEFT JOIN in_service USING (sku, case_id, impl)
+    WHERE rate > 0 AND (is_in_service OR has_cards IS NULL)
+        AND (len($runs::TEXT[]) = 0 OR run_id IN (SELECT unnest($runs::TEXT[])))
     GROUP BY sku, case_id, impl"""
 _ONE_OF_EACH_CASE = """
     SELECT DISTINCT ON (case_id) * EXCLUDE (rate_trace) FROM results
-    WHERE measured_at IN (SELECT max(measured_at) FROM last_rows GROUP BY case_id)"""
+    WHERE measured_at IN (SELECT max(measured_at) FROM last_results GROUP BY case_id)"""
 
 
-def sku_report(database: Database, catalogue: Catalogue, run_id: str | None) -> Rows:
+def sku_report(shown: Shown, catalogue: Catalogue) -> Rows:
     """A row for each case and SKU, from its devices' latest verified results."""
-    found, cases = medians(database, run_id), _cases(database)
+    found, cases = medians(shown), _cases(shown.database)
     names = {row["case_id"]: row["case_name"] for row in found if row["case_name"]}
     figures = (
         row
@@ -52,8 +59,8 @@ def sku_report(database: Database, catalogue: Catalogue, run_id: str | None) -> 
     return rows
 
 
-def medians(database: Database, run_id: str | None) -> Rows:
-    return database.fetch(_MEDIANS, run_id=run_id)
+def medians(shown: Shown) -> Rows:
+    return shown.database.fetch(_MEDIANS, runs=list(shown.runs))
 
 
 def memory_limits(database: Database, catalogue: Catalogue, coverage: Rows) -> dict[Any, float]:

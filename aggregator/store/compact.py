@@ -16,7 +16,8 @@ import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from fleetbench.aggregator import sql_loader
+from fleetbench.aggregator.connection import connect, keep_ctrl_c
+from fleetbench.aggregator.sources import scan
 from fleetbench.aggregator.store import parquet
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import KEY, SCHEMA
@@ -35,7 +36,7 @@ _IS_LATEST = f"""row_number() OVER (
 
 def latest_rows_sql(paths: Sequence[str]) -> str:
     """Of the rows with one key, only the last, in the order of `paths`."""
-    return sql_loader.scan(paths, SCHEMA) + (f" QUALIFY {_IS_LATEST}" if paths else "")
+    return scan(paths, SCHEMA) + (f" QUALIFY {_IS_LATEST}" if paths else "")
 
 
 def merge(paths: Sequence[str]) -> pa.Table:
@@ -62,8 +63,8 @@ def _find_latest(paths: Sequence[str]) -> tuple[Positions, Positions]:
     try:
         with (
             tempfile.TemporaryDirectory(prefix="fleetbench-") as scratch,
-            sql_loader.connect(scratch) as connection,
-            sql_loader.keep_ctrl_c(),
+            connect(scratch) as connection,
+            keep_ctrl_c(),
         ):
             files, rows = connection.sql(sql).to_arrow_table().columns
     except (duckdb.Error, OSError) as error:

@@ -75,6 +75,7 @@ def _device_columns(targets: list[Target]) -> pa.Table:
             {
                 "node": target.node.name,
                 "labels": sorted(target.node.labels.items()),
+                "node_is_whole": target.node.is_whole or None,
                 "device_id": target.device_id,
                 "sku": target.sku.name if target.sku else None,
                 **{name: getattr(target.device, name) for name in _DEVICE_FIELDS},

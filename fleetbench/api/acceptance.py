@@ -1,11 +1,12 @@
 """`report acceptance`."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, Acceptance, Row, acceptance_report
-from fleetbench.aggregator.scope import Scope, narrow
+from fleetbench.aggregator.scope import Scope
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.api.reports import open_database
@@ -30,16 +31,16 @@ def acceptance(
     catalogue = load_catalogue(None)
     expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
     choices = Choices(nodes=as_names(node), skus=as_names(sku), gpus=as_names(gpu))
+    had_expect_file = functools.cache(functools.partial(_had_expect_file, store))
+
+    def wanted_of(row: Row) -> Mapping[str, str]:
+        line = expectation.get((row["node"] or "").casefold())
+        has_labels = expect is None and had_expect_file(row["run_id"])
+        labels = line.labels if line else (has_labels and row["labels"]) or {}
+        return line_of(labels, row["sku"], catalogue)
+
     with open_database(store, peer_by=peer_by) as database:
-        run_id = str(narrow(database, Scope(choices, run)))
-        has_labels = expect is None and _had_expect_file(store, run_id)
-
-        def wanted_of(row: Row) -> Mapping[str, str]:
-            line = expectation.get((row["node"] or "").casefold())
-            labels = line.labels if line else (has_labels and row["labels"]) or {}
-            return line_of(labels, row["sku"], catalogue)
-
-        sheet = acceptance_report(database, run_id, wanted_of)
+        sheet = acceptance_report(database, Scope(choices, run), wanted_of)
     if not choices.flags:
         sheet.gpus.extend(list(_lacking(sheet, expectation, catalogue)))
     return sheet

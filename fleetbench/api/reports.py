@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from fleetbench.aggregator import views_script
-from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator import user_query, views_script
+from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.html.page import Page, page
 from fleetbench.aggregator.render.prometheus import COVERAGE, REPORTS, metrics
 from fleetbench.aggregator.reports.compare import Comparison, compare_runs
-from fleetbench.aggregator.reports.coverage import Report, coverage_report, find_run
+from fleetbench.aggregator.reports.coverage import Report, coverage_report
 from fleetbench.aggregator.reports.device import Dossier, device_report
 from fleetbench.aggregator.reports.findings import (
     VERDICTS,
@@ -20,7 +20,8 @@ from fleetbench.aggregator.reports.findings import (
     regression_report,
 )
 from fleetbench.aggregator.reports.skus import sku_report
-from fleetbench.aggregator.scope import Scope, narrow, parse_since
+from fleetbench.aggregator.rows import Rows
+from fleetbench.aggregator.scope import Scope, narrow, parse_since, show_all
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.jobs.options import DEFAULT_MAX_AGE
 from fleetbench.plumbing import hostlist
@@ -40,7 +41,7 @@ class DamageWarning(UserWarning):
 def query(sql: str, store: Location | None = None) -> Rows:
     """The rows of one SELECT over the views, as a list of dicts."""
     with open_database(store) as database:
-        return database.select(sql)
+        return user_query.select(database, sql)
 
 
 def runs(store: Location | None = None) -> Rows:
@@ -60,10 +61,9 @@ def coverage(
     since: Moment = None,
 ) -> Report:
     """Each device's latest results, or those of `run`: an id, a tag or "latest"."""
-    max_age_s = parse_duration(max_age, "max-age")
     scope = Scope(_choices(node, sku, gpu), run, parse_since(since))
     with open_database(store, max_age) as database:
-        return coverage_report(database, narrow(database, scope), max_age_s)
+        return coverage_report(narrow(database, scope))
 
 
 def findings(
@@ -80,8 +80,7 @@ def findings(
     """The view `findings`, worst first: what is wrong with each device, and what to do."""
     scope = Scope(_choices(node, sku, gpu), run, began_since=parse_since(since))
     with open_database(store, max_age, peer_by) as database:
-        narrow(database, scope)
-        return findings_report(database)
+        return findings_report(narrow(database, scope))
 
 
 def regressions(
@@ -97,8 +96,7 @@ def regressions(
     """What is wrong or slow, and why. `peer_by` names labels, or "power_limit"."""
     scope = Scope(_choices(node, sku, gpu), run, began_since=parse_since(since))
     with open_database(store, peer_by=peer_by) as database:
-        narrow(database, scope)
-        return regression_report(database)
+        return regression_report(narrow(database, scope))
 
 
 def nodes(
@@ -119,8 +117,7 @@ def nodes(
         raise unknown("verdict", min(wrong), VERDICTS)
     scope = of_nodes(node, sku, gpu, run, since)
     with open_database(store, max_age, peer_by) as database:
-        narrow(database, scope)
-        return node_report(database, verdicts or VERDICTS)
+        return node_report(narrow(database, scope), verdicts or VERDICTS)
 
 
 def skus(
@@ -139,7 +136,7 @@ def skus(
         load_catalogue(skus),
     )
     with open_database(store) as database:
-        return sku_report(database, catalogue, narrow(database, scope))
+        return sku_report(narrow(database, scope), catalogue)
 
 
 def device(
@@ -154,7 +151,7 @@ def device(
     moment = parse_since(since)
     with open_database(store, peer_by=peer_by) as database:
         if run is not None:
-            database.rewind_to(find_run(database, run))
+            narrow(database, Scope(run=run))
         return device_report(database, name, moment)
 
 
@@ -163,8 +160,7 @@ def compare(
 ) -> Comparison:
     """Two runs, each an id, a tag or "latest". Without `all_pairs`, unchanged rows are left out."""
     with open_database(store) as database:
-        run_ids = (find_run(database, name) for name in (before, after))
-        return compare_runs(database, *run_ids, all_pairs=all_pairs)
+        return compare_runs(database, before, after, all_pairs=all_pairs)
 
 
 def views(store: Location | None = None) -> str:
@@ -189,8 +185,7 @@ def html_report(
 
 def html_page(store: Location | None, max_age: str | float, peer_by: Names, scope: Scope) -> Page:
     with open_database(store, max_age, peer_by) as database:
-        narrow(database, scope)
-        return page(database)
+        return page(narrow(database, scope))
 
 
 def prometheus(
@@ -202,7 +197,7 @@ def prometheus(
 ) -> str:
     """The reports "coverage", "regressions" or both, in Prometheus's text format."""
     with open_database(store, max_age, peer_by) as database:
-        return metrics(database, [what] if isinstance(what, str) else what)
+        return metrics(show_all(database), [what] if isinstance(what, str) else what)
 
 
 def metrics_of(
@@ -212,11 +207,9 @@ def metrics_of(
     if scope.run or scope.since:
         raise InputError("metrics show the fleet as it is now; leave out --run and --since")
     with open_database(store, max_age, peer_by) as database:
-        narrow(database, scope)
-        if COVERAGE not in reports:
-            return metrics(database, reports), regression_report(database)
-        covered = coverage_report(database, None, parse_duration(max_age, "max-age"))
-        return metrics(database, reports), covered
+        shown = narrow(database, scope)
+        judged = coverage_report(shown) if COVERAGE in reports else regression_report(shown)
+        return metrics(shown, reports), judged
 
 
 def of_nodes(node: Names, sku: Names, gpu: Names, run: str | None, since: Moment) -> Scope:

@@ -10,7 +10,7 @@ from fleetbench.plumbing.text import format_bytes, plural
 
 def prune(
     older_than: Annotated[
-        str, option("--older-than", "TIME", "Such as 90d, or a date such as 2026-12-01.")
+        str, option("--older-than", "TIME", "Such as 90d, or a date. At least a day ago.")
     ],
     dry_run: Annotated[bool, option("--dry-run", None, "Count, and change nothing.")] = False,
     store: StoreOption = None,
@@ -23,5 +23,5 @@ def prune(
     print_text(
         f"{'Would remove' if dry_run else 'Removed'} {plural(pruned.removed, 'result')} from "
         f"{plural(pruned.files, 'file')}, {format_bytes(max(0, pruned.freed_bytes))}. "
-        f"{pruned.kept:,} stay."
+        f"{pruned.kept:,} stay. The cut-off is {pruned.before:%Y-%m-%d %H:%M %Z}."
     )

@@ -13,7 +13,7 @@ from fleetbench.cli.options import FormatOption, StoreOption
 from fleetbench.cli.output import FINDING, exit_if_damaged, print_lines, print_rows, print_text
 
 if TYPE_CHECKING:
-    from fleetbench.aggregator.database import Rows
+    from fleetbench.aggregator.rows import Rows
 
 
 def query(

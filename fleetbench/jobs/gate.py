@@ -93,9 +93,7 @@ def _measure(plan: Plan, request: Request, executor: Executor, writer: RunWriter
 
 
 def _findings(plan: Plan, database: Database) -> list[Row]:
-    rows = database.fetch(
-        "FROM findings WHERE device_id IN $ids ORDER BY rowid", ids=[t.device_id for t in plan]
-    )
+    rows = database.fetch("FROM findings WHERE device_id IN $ids", ids=[t.device_id for t in plan])
     faults = [{name: row[name] for name in COLUMNS} | {"cause": story([row])} for row in rows]
     return faults + [_fault(None, "damaged", "none", str(each)) for each in database.damaged]
 

@@ -12,6 +12,7 @@ from fleetbench.agent.executor import Executor, seconds_until
 from fleetbench.agent.local import LocalExecutor
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
+from fleetbench.aggregator.scope import show_run
 from fleetbench.aggregator.store.writer import RunWriter
 from fleetbench.jobs import fleet, resume, settings
 from fleetbench.jobs.options import RunOptions
@@ -204,7 +205,7 @@ class Job:
         database, self._judged = self._judged or request.database(), None
         with database:
             report = coverage.coverage_report(
-                database, self._writer.run_id, self._options.max_age, request.catalogue
+                show_run(database, self._writer.run_id), request.catalogue
             )
             if not self._writer.is_published:
                 pending = [f for f in report.findings if f.status == Status.PENDING]

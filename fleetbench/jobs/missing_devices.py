@@ -118,7 +118,12 @@ def with_expected(
         node = here.get(name) or (
             held[0].node if held else Node(expected.node, (), expected.labels)
         )
-        held += list(_lacking(node, held, expected, request.catalogue, has_joined=name in here))
+        lacking = list(_lacking(node, held, expected, request.catalogue, has_joined=name in here))
+        if lacking or any(target.device.fault for target in held):
+            held += lacking
+        else:  # the store can then end a finding that an earlier, wrong --expect file caused
+            whole = dataclasses.replace(node, is_whole=True)
+            held[:] = (dataclasses.replace(target, node=whole) for target in held)
     return [target for held in by_node.values() for target in held]
 
 
@@ -160,7 +165,8 @@ def _census(gpus: Sequence[Target]) -> str:
 
 def known_devices(database: Database) -> list[Known]:
     return database.fetch(
-        """SELECT device_id, node, sku, vendor, pci_bus_id, labels, run_id FROM devices
+        """SELECT device_id, node, sku, vendor, pci_bus_id, labels, run_id
+           FROM device_status JOIN device_labels USING (device_id)
            WHERE source = 'fleetbench' AND state <> 'retired' AND sku IS NOT NULL
            ORDER BY node, pci_bus_id, device_id"""
     )
@@ -196,7 +202,7 @@ def _departed(
     """Those of the nodes that, when they last answered, were in a cluster with one that is here."""
     runs = database.fetch(
         """WITH last_answer AS (
-               SELECT node, arg_max(run_id, sort_key) AS run_id FROM counted
+               SELECT node, arg_max(run_id, place) AS run_id FROM counted
                WHERE node IN (SELECT unnest($names)) AND source = 'fleetbench' AND status <> 'lost'
                GROUP BY node
            ),

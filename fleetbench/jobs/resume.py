@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fleetbench.agent import planning
 from fleetbench.agent.selection import Selection
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports import coverage
+from fleetbench.aggregator.lookup import find_run
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import RunWriter, read_settings
 from fleetbench.jobs import settings
@@ -47,7 +47,7 @@ def find(options: RunOptions, started_at: float) -> UnfinishedRun:
     options.check_resumable()
     store = open_store(options.store)
     with Database(store) as database:
-        run_id = coverage.find_run(database, str(options.resume))
+        run_id = find_run(database, str(options.resume))
         (run,) = database.fetch("SELECT finished FROM runs WHERE run_id = $id", id=run_id)
         nodes = database.fetch("SELECT DISTINCT node FROM results WHERE run_id = $id", id=run_id)
     if run["finished"]:

@@ -12,12 +12,12 @@ from fleetbench.schemas.plan import Plan, Target
 # passed, or has failed since: a card that was mended must not wait a week to show it.
 _COVERED = """
     WITH passes AS (
-        SELECT device_id, arg_max(trusted_time(measured_at, run_id), sort_key) AS passed_at
+        SELECT device_id, arg_max(trusted_at, place) AS passed_at
         FROM counted
         WHERE status NOT IN ('busy', 'pending') AND source = 'fleetbench'
             AND case_id || ' ' || impl IN (SELECT unnest($series))
         GROUP BY device_id, case_id, impl
-        HAVING arg_max(status, sort_key) IN ('ok', 'unsupported')
+        HAVING arg_max(status, place) IN ('ok', 'unsupported')
     )
     SELECT device_id, epoch(min(passed_at)) AS covered_at FROM passes
     GROUP BY device_id HAVING count(*) = len($series)"""

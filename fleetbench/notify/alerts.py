@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.render.figures import with_ranges, wording
 from fleetbench.aggregator.reports.coverage import Report
 from fleetbench.aggregator.reports.findings import FAIL
 from fleetbench.aggregator.store import parquet
@@ -148,8 +149,13 @@ def _ended(unseen: Sequence[Alert], report: Report, database: Database) -> list[
         subjects=[alert.node if alert.is_nameless else alert.subject for alert in unseen],
     )
     passed = {row["subject"]: set(row["cases"]) for row in rows}
+    # A run of other nodes shows nothing of the devices that slowed together.
+    slowed = "SELECT DISTINCT sku FROM findings WHERE kind = 'fleet' AND severity = 'fail'"
+    still_slow = {row["sku"] for row in database.fetch(slowed)}
 
     def has_ended(alert: Alert) -> bool:
+        if alert.subject in still_slow:
+            return False
         if alert.is_nameless:
             return alert.node in passed
         cases = passed.get(alert.subject, set())
@@ -159,13 +165,14 @@ def _ended(unseen: Sequence[Alert], report: Report, database: Database) -> list[
 
 
 def _grouped(alerts: Iterable[tuple[str, Alert]]) -> Iterator[str]:
-    groups: defaultdict[str, list[str]] = defaultdict(list)
+    groups: defaultdict[object, list[tuple[str, str]]] = defaultdict(list)
     for heading, alert in alerts:
         name = f"{alert.node or ''} {alert.subject.removeprefix(f'{alert.node}/')}".strip()
         change = f" ({alert.change_pct:+.1f}%)" if alert.change_pct else ""
-        groups[heading].append(name + change)
-    for heading, names in list(groups.items())[:_MOST_REASONS]:
-        yield f"\N{BULLET} {heading}"
+        groups[wording(heading)].append((heading, name + change))
+    for group in list(groups.values())[:_MOST_REASONS]:
+        headings, names = zip(*group, strict=True)
+        yield f"\N{BULLET} {with_ranges(headings)}"
         yield f"    {abridge(names, _MOST_NAMES)}"
     if rest := list(groups.values())[_MOST_REASONS:]:
         yield f"\N{BULLET} and {sum(map(len, rest)):,} more"

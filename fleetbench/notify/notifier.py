@@ -14,6 +14,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.html.page import page
 from fleetbench.aggregator.render.prometheus import REPORTS, metrics
 from fleetbench.aggregator.reports.coverage import Report
+from fleetbench.aggregator.scope import show_all
 from fleetbench.aggregator.store.files import Store
 from fleetbench.notify import alerts, report_files, webhook
 from fleetbench.notify.progress import Progress
@@ -66,8 +67,8 @@ class Notifier:
                 self._post("draining", lines)
 
     def refresh_files(self, database: Database) -> None:
-        self._write(self.prometheus, lambda: metrics(database, REPORTS))
-        self._write(self.html, lambda: page(database).text)
+        self._write(self.prometheus, lambda: metrics(show_all(database), REPORTS))
+        self._write(self.html, lambda: page(show_all(database)).text)
 
     def _write(self, path: Path | None, render: Callable[[], str]) -> None:
         if path and not seconds_until(self.deadline_at):

@@ -61,8 +61,6 @@ class Arithmetic(Case, ABC):
     def parameters_of(cls, row: Mapping[str, Any]) -> dict[str, Any]:
         types = dict.fromkeys(filter(None, (row["dtype"], row["out_dtype"])))
         own: dict[str, Any] = {"dtype": ":".join(types) or None}
-        if "-audit" in (row["case_id"] or ""):
-            own["audit"] = True
         return {"dtype": None} | super().parameters_of(row) | own
 
     @property
@@ -80,7 +78,7 @@ class Arithmetic(Case, ABC):
         return DType.FP32
 
     def columns(self) -> dict[str, Any]:
-        names = ("dtype", "out_dtype", "acc_dtype", "pipe")
+        names = ("dtype", "out_dtype", "acc_dtype", "pipe", "audit")
         return super().columns() | {name: getattr(self, name) for name in names}
 
     @property

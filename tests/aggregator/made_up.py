@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from fleetbench.aggregator import user_query
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.files import Store
 from fleetbench.aggregator.store.writer import RunWriter
@@ -52,7 +53,7 @@ def record(folder, *answers, tag=None, publish=True):
 
 def select(folder, sql):
     with Database(Store(folder)) as database:
-        return database.select(sql)
+        return user_query.select(database, sql)
 
 
 def column(folder, sql):

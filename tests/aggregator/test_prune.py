@@ -88,7 +88,7 @@ def test_findings_are_the_same_after_pruning_and_after_further_nights(tmp_path, 
     decisions.append(fleetbench.retire(run=run_id(3), store=whole))
     fleet.live(range(40, NIGHTS))
     shutil.copytree(whole, pruned)
-    assert fleetbench.prune("0s", pruned).removed > NIGHTS * DEVICES / 8
+    assert fleetbench.prune("1d", pruned).removed > NIGHTS * DEVICES / 8
     assert verdicts(pruned) == (before := verdicts(whole))
     assert len(before[0]) > 5
 
@@ -99,7 +99,7 @@ def test_findings_are_the_same_after_pruning_and_after_further_nights(tmp_path, 
     for path in files(whole).keys() - known:
         shutil.copy(path, pruned / path.relative_to(whole))
     assert verdicts(pruned) == (later := verdicts(whole))
-    assert fleetbench.prune("0s", pruned).removed
+    assert fleetbench.prune("1d", pruned).removed
     assert verdicts(pruned) == later
 
 
@@ -131,7 +131,7 @@ def test_a_store_with_a_copy_or_damage_is_left_alone(store, name, message):
 
 def test_it_waits_for_a_report_that_is_under_way(store):
     with Database(Store(store)) as report:
-        pruning = threading.Thread(target=fleetbench.prune, args=("0s", store))
+        pruning = threading.Thread(target=fleetbench.prune, args=("1d", store))
         pruning.start()
         pruning.join(8)
         assert pruning.is_alive()
@@ -153,7 +153,7 @@ def count(event, arguments):
         if (left := left - 1) < 0:
             os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(count)
-fleetbench.prune("0s", sys.argv[2])
+fleetbench.prune("1d", sys.argv[2])
 """
 
 
@@ -166,6 +166,6 @@ def test_kill_9_at_any_moment_leaves_the_same_verdicts(store, tmp_path):
         assert killed.returncode == -signal.SIGKILL
         assert verdicts(copy) == before
         counts.add(count(copy))
-        fleetbench.prune("0s", copy)
+        fleetbench.prune("1d", copy)
         assert len(list(copy.glob("results/*.parquet"))) == NIGHTS // 8
     assert len(counts) > 2

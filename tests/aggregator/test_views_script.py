@@ -2,8 +2,9 @@ import duckdb
 import pytest
 
 import fleetbench
+from fleetbench.aggregator import user_query
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.sql_loader import VIEWS
+from fleetbench.aggregator.steps import VIEWS
 from fleetbench.aggregator.store.files import Store
 from tests.aggregator.history import History
 from tests.aggregator.made_up import BF16, FP64, gpu, ok, record
@@ -25,5 +26,5 @@ def test_a_users_own_duckdb_gets_the_same_views(tmp_path, is_empty):
         for view in (view for view in VIEWS if view != "pairs"):
             sql = f"SELECT COLUMNS(lambda c: c <> 'age_days')::TEXT FROM {view} ORDER BY ALL"
             rows = own.execute(sql).fetchall()
-            assert rows == [tuple(row.values()) for row in ours.select(sql)]
+            assert rows == [tuple(row.values()) for row in user_query.select(ours, sql)]
             assert bool(rows) != is_empty

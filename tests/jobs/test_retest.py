@@ -3,7 +3,7 @@ import time
 import pytest
 
 import fleetbench
-from fleetbench.aggregator import sql_loader
+from fleetbench.aggregator.steps import Steps
 from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import ok, outcome
 from tests.scripted import Listener, column
@@ -68,9 +68,9 @@ def test_a_label_that_no_node_has_now_is_a_clear_error_or_works(cluster):
 
 @pytest.mark.parametrize(("rate", "judgings"), [(100.0, 1), (70.0, 2)])
 def test_the_fleet_is_judged_again_only_after_a_retest(cluster, monkeypatch, rate, judgings):
-    statement, names = sql_loader.statement, []
-    monkeypatch.setattr(sql_loader, "statement", lambda name: names.append(name) or statement(name))
+    make, names = Steps._make, []
+    monkeypatch.setattr(Steps, "_make", lambda self, name: names.append(name) or make(self, name))
     cluster.has(n1="A100," * 8)
     cluster.outcomes = {SLOW: ok(rate)}
     assert cluster.submit().ok == (judgings == 1)
-    assert names.count("findings") == judgings
+    assert names.count("open_findings") == judgings

@@ -1,12 +1,15 @@
 """The page's data. Each part has its share of the 5 MB, and keeps its worst rows within it."""
 
+from dataclasses import replace
 from importlib import resources
 from typing import Any
 
-from fleetbench.aggregator.database import Database, Rows
+from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.html import verdict
 from fleetbench.aggregator.render.html.packing import Packer, tidy
 from fleetbench.aggregator.reports.skus import medians
+from fleetbench.aggregator.rows import Rows
+from fleetbench.aggregator.scope import Shown
 
 _ROOM_BYTES = 4_850_000
 _SUMMARY_BYTES = 250_000  # for each of coverage, distributions and SKUs
@@ -19,28 +22,26 @@ _MOST_POINTS, _MOST_OUTLIERS = 120, 25
 _COVERAGE = """
     SELECT sku, case_id, impl, expected, verified, unsupported, failed, missing, median, unit,
         pct_of_peak
-    FROM coverage ORDER BY dtype IS NULL, op DESC, pipe, case_id, impl <> 'fleetbench', impl, sku"""
+    FROM shown_coverage
+    ORDER BY dtype IS NULL, op DESC, pipe, case_id, impl <> 'fleetbench', impl, sku"""
 
 
-def gather(database: Database) -> tuple[verdict.Verdict, dict[str, Any]]:
+def gather(shown: Shown) -> tuple[verdict.Verdict, dict[str, Any]]:
+    database = shown.database
     database.keep("page_flagged", _sql("flagged"))
     database.keep("page_devices", _sql("devices"))
     (count,) = database.fetch(
         """SELECT count(*) AS devices, count(*) FILTER (is_untested) AS untested,
                count(DISTINCT node) AS nodes, count(level) AS flagged,
-               count(*) FILTER (level = 'fault') AS faulty,
-               count(*) FILTER (level = 'together') AS together,
-               count(*) FILTER (is_unmeasured AND level <> 'fault') AS unmeasured
+               count(*) FILTER (level = 'together') AS together
            FROM page_devices LEFT JOIN page_flagged USING (id)"""
     )
-    found = verdict.reach(
-        database, verdict.Counts(**{name: count[name] for name in verdict.Counts._fields})
-    )
+    found = verdict.reach(shown, count["together"], count["untested"])
     data: dict[str, Any] = {
         "totals": [total._asdict() for total in found.totals],
         "notices": tidy([notice._asdict() for notice in found.notices]),
         "actions": database.fetch(
-            """SELECT action, count(*) AS devices FROM page_flagged WHERE level <> 'warning'
+            """SELECT action, count(*) AS devices FROM shown_devices WHERE verdict = 'fail'
                GROUP BY action ORDER BY action_rank(action)"""
         ),
     }
@@ -51,10 +52,10 @@ def gather(database: Database) -> tuple[verdict.Verdict, dict[str, Any]]:
 
     add("coverage", database.fetch(_COVERAGE), _SUMMARY_BYTES)
     add("spreads", database.fetch(_sql("spreads"), most=_MOST_OUTLIERS), _SUMMARY_BYTES)
-    add("skus", _sku_rates(database), _SUMMARY_BYTES)
+    add("skus", _sku_rates(shown), _SUMMARY_BYTES)
     add("nodes", database.fetch(_sql("nodes"), most=_MOST_NODES), _NODE_BYTES, count["nodes"])
     flagged = database.fetch(
-        "SELECT * EXCLUDE (place, is_unmeasured) FROM page_flagged ORDER BY place LIMIT $most",
+        "SELECT * EXCLUDE (place) FROM page_flagged ORDER BY place LIMIT $most",
         most=_MOST_FLAGGED,
     )
     add("flagged", flagged, _FLAGGED_BYTES, count["flagged"])
@@ -69,9 +70,9 @@ def gather(database: Database) -> tuple[verdict.Verdict, dict[str, Any]]:
     return found, data | {"values": packer.values}
 
 
-def _sku_rates(database: Database) -> list[dict[str, Any]]:
-    shown = ("sku", "case_name", "case_id", "impl", "rate", "unit")
-    return [{name: row[name] for name in shown} for row in medians(database, None)]
+def _sku_rates(shown: Shown) -> list[dict[str, Any]]:
+    names = ("sku", "case_name", "case_id", "impl", "rate", "unit")
+    return [{name: row[name] for name in names} for row in medians(replace(shown, runs=()))]
 
 
 def _histories(database: Database, flagged: Rows) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ for (const more of [...data.flagged, ...data.rates.map(({ id, ...latest }) => ({
 for (const history of data.histories) Object.assign(devicesById.get(history.id) ?? {}, { history });
 
 const isCutOff = (device) => !device.level && device.place < packed.flagged.total; // the flagged come first
-const isToActOn = (device) => device.level && device.level !== "warning";
+const isToActOn = (device) => ["fault", "together"].includes(device.level);
 
 /** The device's latest result in each case. */
 function resultsOf({ latest }) {

@@ -2,20 +2,17 @@
 -- A long history is thinned evenly, and keeps its latest result, its onset and its recent failures.
 WITH wanted AS (
     SELECT
-        hash(unnest($devices::TEXT[]), unnest($cases::TEXT[]), unnest($impls::TEXT[])) AS track,
-        unnest($onsets::BIGINT[]) AS onset
-),
-their_rows AS (
-    FROM results WHERE device_id IN (SELECT unnest($devices::TEXT[]))
+        unnest($devices::TEXT[]) AS device_id, unnest($cases::TEXT[]) AS case_id,
+        unnest($impls::TEXT[]) AS impl, unnest($onsets::BIGINT[]) AS onset
 ),
 found AS (
     SELECT
         device_id, floor(epoch(measured_at))::BIGINT AS time, onset, status, rate, clock_mhz,
         temperature_c, unit_of(op, dtype) AS unit,
         count(*) OVER (PARTITION BY device_id) AS results,
-        row_number() OVER (PARTITION BY device_id ORDER BY sort_key DESC) - 1 AS age,
-        row_number() OVER (PARTITION BY device_id, is_failed(status) ORDER BY sort_key DESC) AS turn
-    FROM keyed('their_rows') JOIN wanted USING (track)
+        row_number() OVER (PARTITION BY device_id ORDER BY place DESC) - 1 AS age,
+        row_number() OVER (PARTITION BY device_id, is_failed(status) ORDER BY place DESC) AS turn
+    FROM counted JOIN wanted USING (device_id, case_id, impl)
     WHERE status = 'ok' OR is_failed(status)
 )
 SELECT

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from importlib import resources
 from string import Template
 
-from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.html.content import gather
 from fleetbench.aggregator.render.html.packing import dump
 from fleetbench.aggregator.render.html.verdict import Verdict
+from fleetbench.aggregator.scope import Shown
 from fleetbench.aggregator.store.snapshot import Damage
 
 _SCRIPTS = ("elements", "charts", "data", "view", "lists", "lookup", "overview", "page")
@@ -24,8 +24,8 @@ class Page:
     damaged: tuple[Damage, ...]
 
 
-def page(database: Database) -> Page:
-    verdict, data = gather(database)
+def page(shown: Shown) -> Page:
+    verdict, data = gather(shown)
     style = _read("page.css")
     script = "\n".join(['"use strict";', *(_read(f"{name}.js") for name in _SCRIPTS)])
     text = Template(_read("page.html")).substitute(
@@ -40,7 +40,7 @@ def page(database: Database) -> Page:
         detail=html.escape(verdict.detail),
         footer=f"Made by fleetbench at {datetime.now(UTC):%Y-%m-%d %H:%M}. All times are UTC.",
     )
-    return Page(text, verdict, database.damaged)
+    return Page(text, verdict, shown.database.damaged)
 
 
 def _read(name: str) -> str:

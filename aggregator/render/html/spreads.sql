@@ -1,6 +1,6 @@
 -- For each SKU and case, a histogram of the latest rates and the furthest outliers.
 WITH rates AS (
-    SELECT hash(sku, case_id, impl) AS spread, device, rate FROM latest WHERE rate > 0
+    SELECT hash(sku, case_id, impl) AS spread, device_id, rate FROM shown_latest WHERE rate > 0
 ),
 centres AS (
     SELECT
@@ -14,7 +14,7 @@ centres AS (
     FROM rates GROUP BY spread
 ),
 placed AS (
-    SELECT spread, device, 100 * (rate / median - 1) AS pct, bin_pct, fence_pct
+    SELECT spread, device_id, 100 * (rate / median - 1) AS pct, bin_pct, fence_pct
     FROM rates JOIN centres USING (spread)
 ),
 histograms AS (
@@ -26,24 +26,24 @@ histograms AS (
     GROUP BY spread
 ),
 flags AS (
-    SELECT DISTINCT hash(sku, case_id, impl) AS spread, hash(device_id) AS device, true AS flagged
-    FROM findings WHERE severity = 'fail' AND kind IN ('history', 'peer', 'reference')
+    SELECT DISTINCT hash(sku, case_id, impl) AS spread, device_id, true AS flagged
+    FROM shown_findings WHERE severity = 'fail' AND kind IN ('history', 'peer', 'reference')
 ),
 furthest AS (
-    SELECT spread, device, pct, coalesce(flagged, false) AS flagged
-    FROM placed LEFT JOIN flags USING (spread, device)
+    SELECT spread, device_id, pct, coalesce(flagged, false) AS flagged
+    FROM placed LEFT JOIN flags USING (spread, device_id)
     WHERE flagged OR abs(pct) > fence_pct
-    QUALIFY row_number() OVER (PARTITION BY spread ORDER BY abs(pct) DESC, device) <= $most
+    QUALIFY row_number() OVER (PARTITION BY spread ORDER BY abs(pct) DESC, device_id) <= $most
 ),
 outliers AS (
     SELECT spread, list(
         {pct: round(pct, 2), flagged: flagged, node: node, id: device_id} ORDER BY flagged, pct DESC
     ) AS outliers
-    FROM furthest JOIN device_status USING (device)
+    FROM furthest JOIN device_status USING (device_id)
     GROUP BY spread
 ),
 names AS (
-    SELECT DISTINCT hash(sku, case_id, impl) AS spread, sku, case_id, impl, unit FROM coverage
+    SELECT DISTINCT hash(sku, case_id, impl) AS spread, sku, case_id, impl, unit FROM shown_coverage
 )
 SELECT
     sku, case_id, impl, unit, devices, median, low_pct, bin_pct, bins,

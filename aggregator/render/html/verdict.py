@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports.findings import notes
+from fleetbench.aggregator.reports.findings import Counts, check_peer_by, count, speed_note
+from fleetbench.aggregator.scope import Shown
 from fleetbench.plumbing.text import abridge, plural
 
 PASS, INCOMPLETE, FAIL = "pass", "incomplete", "fail"
@@ -14,18 +15,6 @@ _MOST_LINES = 12
 
 View = dict[str, str]
 """The filters under which the page lists what a count counts."""
-
-
-class Counts(NamedTuple):
-    """Of devices."""
-
-    faulty: int
-    """Wrong, failing or slow."""
-    together: int
-    """Only slow with many others."""
-    unmeasured: int
-    untested: int
-    """In the last run, however well it is known from earlier ones."""
 
 
 class Total(NamedTuple):
@@ -57,50 +46,54 @@ class Verdict:
     """Old or scant results are said, but are not a finding."""
 
 
-def reach(database: Database, counts: Counts) -> Verdict:
-    faulty, together, unmeasured, untested = counts
+def reach(shown: Shown, together: int, untested: int) -> Verdict:
+    """`together` counts the failing devices that only slowed with many others."""
+    database = shown.database
+    check_peer_by(database.peer_by, database)
+    counts = count(database)
+    failing, unmeasured = counts.failing, counts.not_measured
     (fleet,) = database.fetch(
         """SELECT count(*) AS devices,
                count(last_verified_at) AS verified, max(last_seen_at) AS last_at,
                count(last_verified_at) FILTER (stale AND state = 'present') AS stale,
                count(*) FILTER (vendor IS DISTINCT FROM 'cpu') AS gpus
-           FROM device_status WHERE state <> 'retired'"""
+           FROM shown_devices WHERE state <> 'retired'"""
     )
     # Devices with no node have a verdict there too, and are no node.
-    tally = database.fetch("SELECT verdict, count(node) AS nodes FROM nodes GROUP BY ALL")
+    tally = database.fetch("SELECT verdict, count(node) AS nodes FROM shown_nodes GROUP BY ALL")
     nodes = {row["verdict"]: row["nodes"] for row in tally}
     noun = "GPU" if fleet["gpus"] == fleet["devices"] else "device" if fleet["gpus"] else "CPU"
-    moves = list(_moves(database, noun))
-    if faulty:
-        level, headline = FAIL, f"{plural(faulty, noun)} need{'s' * (faulty == 1)} attention"
-    elif moves:
-        level, headline = FAIL, f"Many {noun}s slowed down together"
+    if failing:
+        level, headline = FAIL, f"{plural(failing, noun)} need{'s' * (failing == 1)} attention"
     elif database.damaged:
         level, headline = FAIL, "The store is damaged"
     elif not fleet["verified"]:
         level, headline = FAIL, "Nothing has been verified"
-    elif FAIL in nodes:
-        level, headline = FAIL, "Not every node passes"
     elif unmeasured:
         level, headline = INCOMPLETE, f"{plural(unmeasured, noun)} could not be measured"
-    elif INCOMPLETE in nodes:
+    elif counts.stale or counts.not_judged:
         level, headline = INCOMPLETE, "No fault found, but the evidence is incomplete"
     else:
         level, headline = PASS, f"Every {noun} passes"
     totals = (
         Total(noun + "s" * (fleet["devices"] != 1), fleet["devices"], {"show": "all"}),
+        *(
+            [Total("not measured", unmeasured, {"show": "unmeasured"}, INCOMPLETE)]
+            * bool(unmeasured)
+        ),
         Total("untested last run", untested, {"show": "untested"}, INCOMPLETE),
         *_node_totals(nodes),
     )
     notices = (
         *_damage(database),
-        *moves,
+        *_moves(database, noun),
         *_warnings(database, noun),
-        *_doubts(database, fleet["stale"], noun),
+        *_doubts(shown, counts, fleet["stale"], noun),
     )
     detail = _detail(fleet["last_at"], unmeasured if level == FAIL else 0, noun)
-    if faulty and together:
-        detail = f"{together:,} more slowed down together. {detail}"
+    if together:
+        some = "All" if together == failing else f"{together:,}"
+        detail = f"{some} of them slowed down together. {detail}"
     return Verdict(level, headline, detail, totals, notices, level == FAIL or unmeasured > 0)
 
 
@@ -133,8 +126,8 @@ def _moves(database: Database, noun: str) -> Iterator[Notice]:
     rows = database.fetch(
         """SELECT sku, cause_code, devices, arg_min(cause, change_pct) AS cause,
                min(change_pct) AS change_pct, min(since) AS since, count(*) AS cases
-           FROM (SELECT * EXCLUDE (devices) FROM regressions WHERE kind = 'fleet') JOIN (
-               SELECT sku, cause_code, count(DISTINCT device_id) AS devices FROM open_findings
+           FROM (SELECT * EXCLUDE (devices) FROM shown_regressions WHERE kind = 'fleet') JOIN (
+               SELECT sku, cause_code, count(DISTINCT device_id) AS devices FROM shown_findings
                WHERE kind = 'fleet' AND severity = 'fail' GROUP BY ALL
            ) USING (sku, cause_code)
            GROUP BY ALL ORDER BY change_pct, sku, cause_code"""
@@ -157,8 +150,9 @@ def _moves(database: Database, noun: str) -> Iterator[Notice]:
 def _warnings(database: Database, noun: str) -> Iterator[Notice]:
     rows = database.fetch(
         """SELECT kind, cause_code, count(DISTINCT device_id) AS devices,
-               first(cause ORDER BY rowid) AS cause, list_sort(list_distinct(list(node))) AS nodes
-           FROM findings WHERE severity = 'warn' GROUP BY kind, cause_code ORDER BY min(rowid)"""
+               first(cause ORDER BY rank) AS cause, list_sort(list_distinct(list(node))) AS nodes
+           FROM shown_findings WHERE severity = 'warn'
+           GROUP BY kind, cause_code ORDER BY min(rank)"""
     )
     lines = [
         Line(
@@ -172,9 +166,9 @@ def _warnings(database: Database, noun: str) -> Iterator[Notice]:
         yield _notice(INCOMPLETE, "Warnings, which fail no node", lines)
 
 
-def _doubts(database: Database, stale: int, noun: str) -> Iterator[Notice]:
+def _doubts(shown: Shown, counts: Counts, stale: int, noun: str) -> Iterator[Notice]:
     if stale:
         text = f"Last verified longer ago than --max-age: {plural(stale, noun)}."
         yield Notice(INCOMPLETE, Line(text, {"show": "stale"}))
-    for note in notes(database):
+    for note in (*shown.notes, *(speed_note(shown.database) if counts.not_judged else ())):
         yield Notice(INCOMPLETE, Line(note))

@@ -63,6 +63,7 @@ const passesFilters = (device) =>
   );
 
 const LISTS = new Map([
+  ["unmeasured", ["Devices that could not be measured", (device) => device.level === "gap"]],
   ["untested", ["Devices not tested in the last run", (device) => device.is_untested]],
   ["stale", ["Devices not verified within --max-age", (device) => device.is_stale]],
   ["all", ["All devices", () => true]],

@@ -1,79 +1,82 @@
--- Every threshold of the rules. docs/findings.md explains them. A loss is a share: 0.02 is 2%.
+-- The thresholds of the rules. docs/findings.md explains them. A loss is a share: 0.02 is 2%.
 
--- A series' level is the middle of its first results, and its noise comes from a few more.
+-- A series' level is the middle of its first five results. Its noise comes from the first ten.
 CREATE MACRO level_results() AS 5;
 CREATE MACRO noise_results() AS 10;
+-- With fewer earlier results, or fewer steps between results, a series has no limit yet.
 CREATE MACRO fewest_earlier_results() AS 3;
 CREATE MACRO fewest_noise_steps() AS 4;
 -- An early result under this share of the best was slowed by a fault, and sets no level.
 CREATE MACRO collapse_share() AS 0.65;
--- A gain raises the level only if it is larger than a cold room's, and lasts longer than a week.
+-- A gain raises the level if it is larger than a cold room's, and this many results reach it.
 CREATE MACRO lasting_gain() AS 0.05;
 CREATE MACRO lasting_results() AS 8;
--- How many recent results are judged.
+-- How many of a series' latest results are judged.
 CREATE MACRO recent_results() AS 14;
--- A finding rests on the first and the recent results, however many lie between.
-CREATE MACRO judged_results(earlier) AS least(earlier, noise_results() + recent_results() - 1);
+-- A card may lose this much in another slot, where it has other cooling, and still keep its level.
+CREATE MACRO move_allowance() AS 0.10;
 
--- A slowdown is this many deviations, but at least `smallest`. Few samples know their deviation
--- badly and need many, which must not hide a fall of a fifth that stands clear of the noise.
+-- A series' standard deviation, from the steps between successive results, so that neither a fall
+-- nor a drift passes for noise. With normal noise, 60% of steps are under 1.19 deviations.
+CREATE MACRO noise_of(step) AS quantile_disc(step, 0.6) / 1.19;
+
+-- A limit is a number of deviations, and at least `smallest`. A deviation from few samples is
+-- uncertain, so the number is then larger. The limit passes 20% only as far as 3 deviations do.
 CREATE MACRO slowdown_limit(deviation, deviations, smallest) AS
 greatest(smallest, least(deviations * deviation, greatest(0.20, 3 * deviation)));
 CREATE MACRO history_limit(noise, steps) AS slowdown_limit(noise, 5 + 30 / steps, 0.02);
 CREATE MACRO peer_limit_of(deviation, peers) AS
 slowdown_limit(deviation, 4 + 16 / peers, 0.03 + 0.20 / peers);
-
--- Other work on a host slows its copies, so only a large loss counts there. A link that lost half its
--- lanes, or a generation, loses half.
+-- Other work on a host slows its copies, so only a large loss counts there. A link that has lost
+-- half its lanes, or a generation, loses half.
 CREATE MACRO least_limit_of(op) AS if(op = 'host-copy', 0.30, 0);
+-- These stand in where nothing shows the noise: for a cohort or an accepted rate, and in `compare`.
+CREATE MACRO assumed_limit() AS 0.04;
+CREATE MACRO assumed_pair_limit() AS 0.05;
 
--- The middle of several cases or nights is steadier than one result, and has a lower limit.
-CREATE MACRO summed_limit(slow_limit) AS 0.625 * slow_limit;
-CREATE MACRO fewest_summed_cases() AS 3;
-CREATE MACRO summed_nights() AS 5;
+-- The middle of several cases, or of several results, is steadier than one result. So it is held to
+-- this share of the limit.
+CREATE MACRO combined_share() AS 0.625;
+CREATE MACRO fewest_combined_cases() AS 3;
+CREATE MACRO combined_results() AS 5;
+-- A slow series recovers only within this share of the limit, so that it does not come and go.
+CREATE MACRO recovery_share() AS 0.5;
 
--- A dip that the device's other cases contradict is only a warning.
-CREATE MACRO is_lone_dip(slow_cases, cases, loss) AS
-slow_cases <= 2 AND cases >= 4 * slow_cases AND loss < 0.25;
+-- Chance explains a dip of under 25% in two of a device's cases, and in one more for each 50 that it
+-- ran. It never explains more than a quarter of them.
+CREATE MACRO is_chance_dip(slow_cases, cases, loss) AS
+loss < 0.25 AND greatest(1, slow_cases) <= least(2 + cases / 50, cases / 4);
 
--- Bad results come and go if there are this many among the recent, unless the last few were good.
+-- A fault comes and goes if this many recent results show it. It ends after this many good ones.
 CREATE MACRO intermittent_results() AS 3;
 CREATE MACRO recovery_results() AS 5;
 
--- The loss that a warmer room explains. Sensors jitter by a degree, and no room gains over 15.
-CREATE MACRO largest_excuse() AS 0.035;
-CREATE MACRO warmth_excuse(degrees) AS
-if(degrees BETWEEN 1.5 AND 15, least(0.004 * degrees, largest_excuse()), 0);
--- A room that slowed its node by less explains no more than that.
-CREATE MACRO room_excuse(degrees, loss) AS least(warmth_excuse(degrees), greatest(0, loss));
+-- The loss that warmth explains: 0.4% a degree. Sensors jitter by a degree, and no room gains 15.
+CREATE MACRO largest_heat_allowance() AS 0.035;
+CREATE MACRO heat_allowance_for(degrees) AS
+if(degrees BETWEEN 1.5 AND 15, least(0.004 * degrees, largest_heat_allowance()), 0);
 
--- Like devices slowed together if half of them lost this much. With no past, a limit is assumed.
 CREATE MACRO fewest_like_devices() AS 3;
-CREATE MACRO shared_limit(slow_limit) AS 0.75 * slow_limit;
-CREATE MACRO assumed_limit() AS 0.04;
--- A slow spell ends only within half the limit, so that it does not come and go each night.
-CREATE MACRO spell_limit(slow_limit) AS coalesce(slow_limit, assumed_limit()) / 2;
--- A device takes part if it lost this share of what the middle one did.
+-- A cohort slowed together if half of its devices lost this share of the limit.
+CREATE MACRO cohort_share() AS 0.75;
+-- A device is among them if it lost this share of what the middle one did.
 CREATE MACRO member_share() AS 0.6;
--- For `compare`, where neither a past nor like devices show the noise.
-CREATE MACRO unknown_noise_limit() AS 0.05;
 
--- Peers are those within this share of the fast tenth. If the middle device is under the second
--- share, most are slow. One device alone stands for the fast ones only at the third.
-CREATE MACRO peer_share() AS 0.92;
+-- A peer is sound within this share of the fastest tenth.
+CREATE MACRO sound_peer_share() AS 0.92;
+-- If the middle device is under this share of the fastest tenth, then most devices are slow.
 CREATE MACRO slow_majority_share() AS 0.93;
+-- The single fastest device may be lucky, so in a small group it counts at this share of its rate.
 CREATE MACRO lone_best_share() AS 0.80;
 
--- A level that is carried over to a new kernel is less certain, the more so without peers.
-CREATE MACRO carry_slack(devices) AS if(devices >= fewest_like_devices(), 0.01, 0.03);
+-- A level that is carried over to a new kernel is less certain, the more so with few devices.
+CREATE MACRO carry_allowance(devices) AS if(devices >= fewest_like_devices(), 0.01, 0.03);
 -- A new kernel that costs every device this much fails them, as the cards may be the cause.
 CREATE MACRO failing_kernel_loss() AS 0.25;
 
--- Against a reference rate. A second kernel that checks a burn costs it a tenth.
-CREATE MACRO reference_limit(is_burn) AS if(is_burn, 0.25, 0.15);
+-- Against a reference rate. An audited case, such as a burn, reads each output back, which takes time.
+CREATE MACRO reference_limit(is_audited) AS if(is_audited, 0.25, 0.15);
 CREATE MACRO least_pct_of_peak() AS 10;
-CREATE MACRO is_large_case(shortest_side, elements) AS
-coalesce(shortest_side >= 4096, elements >= 2 ** 26, false);
 
 -- A sound copy reaches 0.75 to 0.87 of its link's rate. Under the second share it fails.
 CREATE MACRO usual_link_share() AS 0.6;

@@ -1,6 +1,6 @@
 -- One row for each `fail` finding that a device has had, with the event that closed it, if any.
 -- `logged_at` and `close_logged_at` are by the commands' clocks, and so compare with `decided_at`.
-CREATE VIEW incident_findings AS
+CREATE TABLE incident_findings AS
 WITH events AS (
     FROM incident_log UNION ALL BY NAME FROM unlogged_events
 )

@@ -1,7 +1,7 @@
 -- One row for each time that `drain` took a node out, or that a gate failed on it. The node's next
 -- step of `drain` ends it. Once `drain` sees that the gate has taken a node out, it records a drain
 -- of its own, with the gate's time in `measured_at`.
-CREATE VIEW outages AS
+CREATE TABLE outages AS
 SELECT
     began.node, began.action, began.kind AS scheduler, began.device_id, began.run_id, began.reason,
     coalesce(began.measured_at, began.decided_at) AS began_at,

@@ -1,7 +1,7 @@
 -- One row for each event that the log of incidents does not hold yet. A `fail` finding that is new
 -- is an `open` event. A device that no longer fails on a topic is a `close` event.
 -- `incident_log` is incidents/*.parquet, to which commands add these rows.
-CREATE VIEW unlogged_events AS
+CREATE TABLE unlogged_events AS
 WITH failing AS (
     SELECT
         -- A card that is slower than its past, its peers and the reference has one fault.

@@ -1,57 +1,57 @@
--- One row for each series that is far under its reference rate, or under a tenth of its peak.
--- Skipped if `low_series` is empty.
-CREATE VIEW below_reference AS
-WITH held AS (
+-- One row for each series that is far under its reference rate, or under a tenth of its card's peak.
+CREATE TABLE below_reference AS
+WITH low AS (
     SELECT
-        status.*, symptoms_of(present) AS present,
-        device_id, case_id, impl, run_id, measured_at, first_at,
-        is_large AND (is_aligned OR impl = 'fleetbench')
-            AND status.pct_of_peak < least_pct_of_peak() AS is_far_under_peak,
-        if(is_far_under_peak, 100 * status.rate / status.pct_of_peak, reference_rate) AS expected,
-        expected * if(is_far_under_peak, least_pct_of_peak() / 100, 1 - reference_limit)
-            AS threshold
-    FROM low_series AS status JOIN last_rows AS present USING (stats_key)
-    WHERE status.rate < threshold
+        speed_checks.*, case_id, impl,
+        if(is_far_under_peak, peak_rate, reference_rate) AS expected,
+        if(is_far_under_peak, peak_rate * least_pct_of_peak() / 100, reference_threshold) AS threshold
+    FROM speed_checks
+    JOIN workloads USING (comparison_key)
+    LEFT JOIN (FROM capped_devices WHERE is_shared) AS cap USING (device_id)
+    -- `power_caps` warns of a shared cap, so a rate that the cap explains is not named again.
+    WHERE is_far_under_peak OR is_under_reference
+        AND rate < reference_threshold * least(1, cap.power_limit_w / reference_power_w)
 ),
-own_kernels AS (
-    SELECT device, case_id, max(rate) AS own_rate FROM latest
-    WHERE impl = 'fleetbench' AND device IN (SELECT device FROM held)
-    GROUP BY ALL
+-- A reference says little of the cause, so the series' own past or its peers speak first.
+best_clues AS (
+    SELECT DISTINCT ON (series_id) series_id, cause_code, cause FROM clues
+    WHERE cause_code <> 'unexplained'
+    ORDER BY list_position(['was', 'peers', 'reference'], against)
+),
+our_kernels AS (
+    SELECT device_id, case_id, rate AS our_rate FROM last_results
+    WHERE is_current AND impl = 'fleetbench' AND device_id IN (SELECT device_id FROM low)
 ),
 explained AS (
     SELECT
-        held.*, since,
-        was_measured_again OR coalesce(previous_rate < threshold, false) AS is_repeated,
-        impl <> 'fleetbench' AND own_rate > 2 * rate AS is_library_alone,
-        list_filter([
-            clue(is_library_alone, 'library', format(
-                '{} has 1/{:.0f} of the rate of our own kernel on this card', impl, own_rate / rate
-            )),
-            clue(
-                is_capped(present.power_limit_w, power_w), 'power_limit',
-                'lower power limit: ' || figures(present.power_limit_w, power_w, 'W', 'reference')
-            )
-        ], lambda found: found IS NOT NULL)
-            || clues_to(present, 0, no_conditions(), no_conditions(), '', false)
-            AS found_clues
-    FROM held
-    LEFT JOIN own_kernels USING (device, case_id)
-    LEFT JOIN slow_spells USING (stats_key)
+        low.*, coalesce(since, first_at) AS since,
+        coalesce(impl <> 'fleetbench' AND our_rate > 2 * rate, false) AS is_library_alone,
+        if(is_library_alone, 'library', coalesce(cause_code, 'unexplained')) AS cause_code,
+        if(
+            is_library_alone,
+            format('{} has 1/{:.0f} of the rate of our own kernel on this card', impl, our_rate / rate),
+            cause
+        ) AS clue
+    FROM low
+    JOIN series_pasts USING (series_id)
+    LEFT JOIN best_clues USING (series_id)
+    LEFT JOIN our_kernels USING (device_id, case_id)
+    LEFT JOIN slow_streaks USING (series_id)
 )
 SELECT
-    'reference' AS kind, if(is_far_under_peak OR is_binding, 'fail', 'warn') AS severity,
-    device_id, comparison_key, run_id, measured_at, coalesce(since, first_at) AS since,
-    cause_code_of(found_clues) AS cause_code,
-    concat_ws(
-        '; ', nullif(cause_of(found_clues), 'unexplained'),
-        CASE
-            WHEN is_far_under_peak THEN 'under a tenth of its peak'
-            ELSE 'under the reference: ' || reference_source
-        END
-    ) AS cause,
+    'reference' AS kind,
+    if(is_far_under_peak OR is_reference_binding, 'fail', 'warn') AS severity,
     if(
         severity = 'warn' AND cause_code = 'unexplained', 'none',
-        action_for(cause_code, is_repeated OR is_library_alone IS true)
+        action_for(
+            cause_code,
+            was_measured_again OR is_library_alone OR coalesce(previous_rate < threshold, false)
+        )
     ) AS action,
+    cause_code,
+    concat_ws('; ', clue, if(
+        is_far_under_peak, 'under a tenth of its peak', 'under the reference: ' || reference_source
+    )) AS cause,
+    device_id, comparison_key, run_id, measured_at, since,
     rate AS observed, expected, threshold, 1 AS samples
 FROM explained;

@@ -1,5 +1,10 @@
--- One row for each device whose hardware cut its clock in its last run. That is never normal.
-CREATE VIEW hardware_slowdowns AS
+-- One row for each device whose hardware cut its clock, in the last run that could tell. That is
+-- never normal.
+CREATE TABLE hardware_slowdowns AS
+WITH last_known AS (
+    SELECT DISTINCT ON (device_id) * FROM health_history WHERE hw_slowdown IS NOT NULL
+    ORDER BY place DESC
+)
 SELECT
     'health' AS kind,
     -- NVML also reports a bare `hw_slowdown` while the clock changes.
@@ -12,5 +17,5 @@ SELECT
         ELSE 'its hardware cut its clock'
     END AS cause,
     device_id, run_id, measured_at
-FROM device_readings
+FROM last_known
 WHERE hw_thermal OR hw_power_brake OR hw_slowdown;

@@ -1,9 +1,13 @@
--- One row for each device whose PCIe link had to repeat too many packets in its last run.
-CREATE VIEW link_replays AS
+-- One row for each device whose PCIe link repeated too many packets, in the last run that could tell.
+CREATE TABLE link_replays AS
+WITH last_known AS (
+    SELECT DISTINCT ON (device_id) * FROM health_history WHERE replays_a_minute IS NOT NULL
+    ORDER BY place DESC
+)
 SELECT
     'health' AS kind, 'fail' AS severity, 'inspect' AS action, 'pcie_replays' AS cause_code,
     format('{:.0f} PCIe replays a minute', replays_a_minute) AS cause,
-    device_id, run_id, measured_at,
+    device_id, last_known.run_id, last_known.measured_at,
     replays_a_minute AS observed, most_replays_a_minute(pcie_gen) AS threshold
-FROM device_readings
+FROM last_known JOIN device_readings USING (device_id)
 WHERE observed > threshold;

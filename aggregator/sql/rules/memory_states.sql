@@ -1,47 +1,44 @@
--- One row for each bad state that a device's driver last reported. A state clears when it reads
--- clean, and not when it cannot be read.
--- Skipped if `troubled_rows` is empty.
-CREATE VIEW memory_states AS
-WITH readings AS (
-    SELECT device_id, run_id, measured_at, sort_key, unnest([
-        state(
-            remap_failed::INTEGER, 0, 'fail', 'replace', 'remap_failed',
-            'a faulty memory row could not be remapped'
-        ),
-        state(
-            sram_threshold_exceeded::INTEGER, 0, 'fail', 'replace', 'sram',
-            'its SRAM has had more errors than the vendor allows'
-        ),
-        state(
-            remap_pending::INTEGER, 0, 'fail', 'reset', 'remap_pending',
-            'faulty memory stays in use until the next reset'
-        ),
-        state(
-            (recovery_action <> 'none')::INTEGER, 0, 'fail', 'reset', 'recovery',
-            'the driver asks for: ' || recovery_action
-        ),
-        state(
-            rows_remapped_for_corrected, most_rows_remapped_for_corrected(), 'warn', 'none',
-            'remapped_rows',
-            format('{} memory rows are remapped for corrected errors', rows_remapped_for_corrected)
-        ),
-        state(full_banks, 0, 'warn', 'none', 'no_spare_rows', 'a memory bank has no spare row left')
-    ], recursive := true)
-    FROM troubled_rows
+-- One row for each bad state of a device's memory that its driver last reported. A state ends when
+-- it reads clean, and not when it cannot be read.
+CREATE TABLE memory_states AS
+WITH states (cause_code, threshold, severity, action, words) AS (VALUES
+    ('remap_failed', 0, 'fail', 'replace', 'a faulty memory row could not be remapped'),
+    ('sram', 0, 'fail', 'replace', 'its SRAM has had more errors than the vendor allows'),
+    ('remap_pending', 0, 'fail', 'reset', 'faulty memory stays in use until the next reset'),
+    ('recovery', 0, 'fail', 'reset', 'the driver asks for: {1}'),
+    (
+        'remapped_rows', most_rows_remapped_for_corrected(), 'warn', 'none',
+        '{0} memory rows are remapped for corrected errors'
+    ),
+    ('no_spare_rows', 0, 'warn', 'none', 'a memory bank has no spare row left')
 ),
 known AS (
-    SELECT
-        *,
-        count(*) FILTER (observed <= threshold) OVER newest_first AS later_clean_readings
-    FROM readings WHERE observed IS NOT NULL
-    WINDOW newest_first AS (
-        PARTITION BY device_id, cause_code ORDER BY sort_key DESC, measured_at DESC
-    )
+    FROM (
+        SELECT
+            device_id, run_id, place, measured_at, recovery_action,
+            remap_failed::BIGINT AS remap_failed,
+            sram_threshold_exceeded::BIGINT AS sram,
+            remap_pending::BIGINT AS remap_pending,
+            (recovery_action <> 'none')::BIGINT AS recovery,
+            rows_remapped_for_corrected AS remapped_rows,
+            full_banks AS no_spare_rows
+        FROM health_history
+    ) UNPIVOT (observed FOR cause_code IN (
+        remap_failed, sram, remap_pending, recovery, remapped_rows, no_spare_rows
+    ))
+),
+last_clean AS (
+    SELECT device_id, cause_code, max(place) AS clean_place, arg_max(measured_at, place) AS clean_at
+    FROM known JOIN states USING (cause_code)
+    WHERE observed <= threshold
+    GROUP BY device_id, cause_code
 )
 SELECT DISTINCT ON (device_id, cause_code)
-    'health' AS kind, severity, action, cause_code, cause, device_id, run_id, measured_at,
+    'health' AS kind, severity, action, cause_code,
+    format(words, observed, coalesce(recovery_action, '')) AS cause,
+    device_id, run_id, measured_at,
     min(measured_at) OVER (PARTITION BY device_id, cause_code) AS since,
-    observed, threshold, true AS is_state
-FROM known
-WHERE later_clean_readings = 0
-ORDER BY sort_key DESC, measured_at DESC;
+    observed, threshold, true AS is_state, clean_at
+FROM known JOIN states USING (cause_code) LEFT JOIN last_clean USING (device_id, cause_code)
+WHERE place > coalesce(clean_place, 0)
+ORDER BY place DESC;

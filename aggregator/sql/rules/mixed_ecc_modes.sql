@@ -1,12 +1,12 @@
 -- One row for each device whose ECC mode is not that of most like devices. At a tie, on is usual.
-CREATE VIEW mixed_ecc_modes AS
+CREATE TABLE mixed_ecc_modes AS
 WITH compared AS (
     SELECT
         *,
         count(ecc_enabled) OVER like_devices AS devices,
         2 * count(*) FILTER (ecc_enabled) OVER like_devices >= devices AS is_usually_on
     FROM device_readings
-    WINDOW like_devices AS (PARTITION BY sku, split)
+    WINDOW like_devices AS (PARTITION BY sku, peer_labels)
 )
 SELECT
     'health' AS kind, 'warn' AS severity, 'configure' AS action, 'ecc_mode' AS cause_code,

@@ -1,43 +1,40 @@
 -- One row for each series that keeps dropping under its level, and coming back.
--- Skipped if `recent_losses` is empty.
-CREATE VIEW slow_at_times AS
-WITH tops AS (
-    SELECT
-        *,
-        -- If slow nights set its level, its better nights show what it can do.
-        if(len(losses) > 2 * intermittent_results(), list_sort(losses[2:])[recovery_results()], 0)
-            AS good_loss
-    FROM recent_losses WHERE len(losses) >= intermittent_results() AND slow_limit IS NOT NULL
+CREATE TABLE slow_at_times AS
+-- If slow results set a series' level, its better results show what it can do. So where five earlier
+-- results lie more than 5% above the level, losses are counted from the lowest of those five.
+WITH better_levels AS (
+    SELECT series_id, -(min(loss, recovery_results()) FILTER (age > 0))[recovery_results()] AS gain
+    FROM recent_losses
+    GROUP BY series_id
+    HAVING count(*) > 2 * intermittent_results() AND gain > lasting_gain()
 ),
 marked AS (
     SELECT
-        *,
-        slow_limit + if(good_loss < -lasting_gain(), good_loss, 0) AS bad_loss,
-        -- A result that the run measured again looked slow at first.
-        [
-            pair[1] > bad_loss OR was_measured_again(pair[2])
-            FOR pair IN list_zip(losses, last_readings)
-        ] AS are_bad
-    FROM tops
+        series_id, age, rate,
+        coalesce(gain, 0) AS gain,
+        -- A result that its run measured again looked slow at first.
+        loss + coalesce(gain, 0) > slow_limit OR was_measured_again AS is_bad
+    FROM recent_losses LEFT JOIN better_levels USING (series_id)
 ),
-counted_up AS (
+tallies AS (
     SELECT
-        *,
-        len([each FOR each IN are_bad IF each]) AS bad_results,
-        len(regexp_extract_all(array_to_string(are_bad, ''), '(true)+')) AS spells
+        series_id, gain,
+        count(*) AS results,
+        count(*) FILTER (is_bad) AS bad_results,
+        min(age) FILTER (is_bad) AS newest_bad_age,
+        max(age) FILTER (is_bad) - newest_bad_age + 1 > bad_results AS has_good_result_between,
+        min(rate) AS lowest_rate
     FROM marked
-    WHERE list_contains(are_bad[:recovery_results()], true)
+    GROUP BY series_id, gain
 )
 SELECT
     'intermittent' AS kind, 'fail' AS severity, 'inspect' AS action, 'unexplained' AS cause_code,
-    format('slow in {} of its last {} results', bad_results, len(losses)) AS cause,
+    format('slow in {} of its last {} results', bad_results, results) AS cause,
     device_id, comparison_key, run_id, measured_at,
-    rate_in(list_min([unplaced(each) FOR each IN last_readings])) AS observed,
-    level * (1 - bad_loss + slow_limit) AS expected, level * (1 - bad_loss) AS threshold,
-    len(losses) AS samples
-FROM counted_up JOIN last_rows USING (stats_key)
-WHERE bad_results >= intermittent_results() AND spells > 1
-    -- A loss that lasts is a `history` finding, even if it is under the limit on some nights.
-    AND spell < recovery_results()
-    -- One that its cohort shares is a `fleet` finding, even if warmth excused one of its nights.
-    AND stats_key NOT IN (SELECT stats_key FROM history_status WHERE shift IS NOT NULL);
+    lowest_rate AS observed, level * (1 + gain) AS expected,
+    level * (1 + gain - slow_limit) AS threshold, results AS samples
+FROM tallies JOIN speed_checks USING (series_id)
+WHERE bad_results >= intermittent_results() AND has_good_result_between
+    AND newest_bad_age < recovery_results()
+    -- `slower_than_before` has a loss that lasts, and `slower_together` one that a cohort shares.
+    AND streak < recovery_results() AND shared_loss IS NULL;

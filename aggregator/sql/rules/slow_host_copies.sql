@@ -1,19 +1,21 @@
 -- One row for each host copy that is far under what its PCIe link carries. A switch above the card
 -- may be the narrower part by design, so only a very large shortfall fails.
-CREATE VIEW slow_host_copies AS
+CREATE TABLE slow_host_copies AS
 WITH copies AS (
     SELECT
         *,
         -- In GB/s. A lane carries 0.25 at generation 1, and about twice that at each later one.
         pcie_width * 2 ** (pcie_gen - 3) * if(pcie_gen < 3, 1, 128 / 130) AS link_rate
-    FROM last_rows WHERE op = 'host-copy' AND is_current AND status = 'ok'
+    FROM last_results SEMI JOIN (FROM speed_checks WHERE NOT is_accepted) USING (series_id)
+    WHERE op = 'host-copy' AND is_current
 )
 SELECT
-    'reference' AS kind, 'inspect' AS action, 'host_link' AS cause_code,
-    if(copies.rate < least_link_share() * link_rate, 'fail', 'warn') AS severity,
+    'reference' AS kind,
+    if(rate < least_link_share() * link_rate, 'fail', 'warn') AS severity,
+    'inspect' AS action, 'host_link' AS cause_code,
     format('far under its link, PCIe {} x{}', pcie_gen, pcie_width) AS cause,
-    device_id, copies.comparison_key, run_id, measured_at,
-    copies.rate AS observed, link_rate AS expected, 1 AS samples,
+    device_id, comparison_key, run_id, measured_at,
+    rate AS observed, link_rate AS expected, 1 AS samples,
     link_rate * if(severity = 'fail', least_link_share(), usual_link_share()) AS threshold
-FROM copies JOIN series_status USING (stats_key)
-WHERE copies.rate < usual_link_share() * link_rate AND NOT is_excused;
+FROM copies
+WHERE rate < usual_link_share() * link_rate;

@@ -1,25 +1,22 @@
 -- One row for each series that is slower than its own level.
--- Skipped if `slow_series` is empty.
-CREATE VIEW slower_than_before AS
+CREATE TABLE slower_than_before AS
 WITH slow AS (
     SELECT
-        status.*, device_id, run_id, measured_at, since,
-        if(
-            is_kernel_suspect,
-            list_append(clues, clue(true, 'kernel', 'the kernel or the method changed with it')),
-            clues
-        ) AS found_clues
-    FROM slow_series AS status JOIN slow_spells USING (stats_key) JOIN last_rows USING (stats_key)
-    WHERE is_slow
+        speed_checks.*, since,
+        is_repeated OR was_measured_again AS is_confirmed,
+        if(may_be_the_kernel AND cause_code = 'unexplained', 'kernel', cause_code) AS cause_code,
+        concat_ws(
+            '; ', if(may_be_the_kernel, nullif(cause, 'unexplained'), cause),
+            if(may_be_the_kernel, 'the kernel or the method changed with it', NULL)
+        ) AS cause
+    FROM speed_checks JOIN slow_streaks USING (series_id) JOIN clues USING (series_id)
+    WHERE is_slower_than_before AND against = 'was'
 )
 SELECT
-    'history' AS kind, device_id, comparison_key, run_id, measured_at, since,
-    if(
-        NOT is_confirmed AND crossed_limit = slow_limit AND is_lone_dip(slow_cases, cases, loss)
-            AND NOT is_slow_overall,
-        'warn', 'fail'
-    ) AS severity,
-    cause_code_of(found_clues) AS cause_code, cause_of(found_clues) AS cause,
+    'history' AS kind,
+    if(may_be_chance AND NOT is_confirmed, 'warn', 'fail') AS severity,
     if(severity = 'warn', 'retest', action_for(cause_code, is_confirmed)) AS action,
-    rate AS observed, level AS expected, level * (1 - crossed_limit - excuse) AS threshold, samples
+    cause_code, cause, device_id, comparison_key, run_id, measured_at, since,
+    rate AS observed, level AS expected, level * (1 - crossed_limit - heat_allowance) AS threshold,
+    samples
 FROM slow;

@@ -1,26 +1,19 @@
 -- One row for each device that is gone from a node that answers. If the whole node is silent,
 -- nothing is known of its devices, and they are `gaps`.
-CREATE VIEW vanished_devices AS
-WITH lost AS (
-    SELECT
-        device, arg_max(reason, sort_key) AS reason, max(measured_at) AS measured_at
-    FROM latest WHERE status = 'lost'
-    GROUP BY device
-),
-answered AS (
-    SELECT node, run_id AS expected_in FROM device_status WHERE state = 'present'
+CREATE TABLE vanished_devices AS
+WITH reasons AS (
+    SELECT device_id, arg_max(reason, (place, measured_at)) AS reason FROM latest
+    WHERE status = 'lost' AND (reason_code IN ('device_gone', 'left_out') OR source <> 'fleetbench')
+    GROUP BY device_id
 )
 SELECT
     'missing' AS kind, 'fail' AS severity, 'inspect' AS action, 'vanished' AS cause_code,
-    coalesce(reason, 'its node answers, and it does not') AS cause,
-    device_id, expected_in AS run_id, measured_at, coalesce(last_seen_at, measured_at) AS since
-FROM lost JOIN device_status AS gone USING (device)
-WHERE state = 'absent' AND CASE
-    -- A node can die between one device's result and the next's, so our own runs go by the reason.
-    WHEN source = 'fleetbench' AND reason IS NOT NULL THEN regexp_matches(
+    coalesce(
         reason,
-        '^(the node no longer lists|the driver cannot reach|expected |Ray counts '
-            || '|a GPU is on the PCI bus|an earlier case''s process)'
-    )
-    ELSE EXISTS (FROM answered WHERE node = gone.node AND expected_in = gone.expected_in)
-END;
+        if(state = 'present', 'it was gone, and has run no case since', 'its node answers, and it does not')
+    ) AS cause,
+    device_id, run_order.run_id, gone_at AS measured_at, coalesce(answered_at, gone_at) AS since
+FROM gone_devices AS gone
+JOIN device_status USING (device_id)
+JOIN run_order ON run_order.place = gone.place
+LEFT JOIN reasons USING (device_id);

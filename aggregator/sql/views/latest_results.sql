@@ -1,5 +1,3 @@
--- One row for each expected device, case and implementation: its latest result, of any status.
+-- One row for each device that is not retired, case and implementation: its latest result.
 CREATE VIEW latest_results AS
-SELECT * EXCLUDE (rate, place, device, sort_key, comparison_key, series, track, variant, stats_key)
-FROM counted
-WHERE hash(series, place) IN (SELECT hash(series, place_in(sort_key)) FROM latest);
+SELECT * EXCLUDE (place, rate, trusted_at, comparison_key, series_id) FROM results_at('latest');

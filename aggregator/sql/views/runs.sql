@@ -4,7 +4,7 @@ SELECT
     run_id,
     any_value(tag) AS tag,
     any_value(source) AS source,
-    start_of(run_id, min(measured_at)) AS started_at,
+    coalesce(start_in(run_id), min(measured_at)) AS started_at,
     max(measured_at) AS ended_at,
     run_id NOT IN (SELECT run_id FROM unfinished) AS finished,
     run_id IN (SELECT run_id FROM retired_runs) AS retired,

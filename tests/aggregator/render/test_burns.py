@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetbench.aggregator.database import Rows
 from fleetbench.aggregator.render.burns import burns, parts_of
 from fleetbench.aggregator.reports.coverage import Report
+from fleetbench.aggregator.rows import Rows
 
 
 @given(st.lists(st.integers(1, 2000), min_size=1, max_size=120))

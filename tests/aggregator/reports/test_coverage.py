@@ -1,8 +1,6 @@
 import pytest
 
-from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports import coverage
-from fleetbench.aggregator.store.files import Store
+import fleetbench
 from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import BF16, FP64, gpu, ok, outcome, record
 
@@ -10,10 +8,7 @@ DAY_S = 86400
 
 
 def judge(folder, run=None, max_age_s=7 * DAY_S):
-    with Database(Store(folder)) as database:
-        return coverage.coverage_report(
-            database, run and coverage.find_run(database, run), max_age_s
-        )
+    return fleetbench.coverage(folder, run=run, max_age=max_age_s)
 
 
 @pytest.mark.parametrize("status", ["wrong", "timeout", "error", "lost", "pending", "busy"])

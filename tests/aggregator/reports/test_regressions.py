@@ -105,7 +105,7 @@ def unlike_results(past):
     past.add(2, 6, 50, source="csv").add(3, 6, 50, case_id="other")
 
 
-@scenario()
+@scenario(("corruption", 1, "wrong_result"))
 def a_borrowed_kernel(past):
     past.add(0, range(6), borrowed=True).add(0, 6, 50, borrowed=True)
     past.add(1, 0, borrowed=True, **WRONG)
@@ -245,7 +245,7 @@ def test_a_move_names_its_nodes_and_what_changed(judged):
 def test_causes_quote_their_figures(judged):
     causes = {row["cause_code"]: row["cause"] for row in rows_of(judged, each_cause)}
     assert causes["power_limit"] == (
-        "lower power limit: 400 W, was 700 W; low clock: 1200 MHz, was 1400 MHz"
+        "lower power limit: 400 W, was 700 W; low clock: 1,200 MHz, was 1,400 MHz"
     )
     assert rows_of(judged, a_first_run)[0]["cause"].startswith("running hot: 85 °C, peers 60 °C")
 
@@ -259,7 +259,7 @@ def test_corruption_comes_first_and_then_the_largest_fall(judged):
 def test_too_little_data_is_said(tmp_path):
     judged = fleetbench.regressions(History(tmp_path).add(0, 0).add(0, 1, 50).save())
     assert judged.rows == []
-    assert [note[:18] for note in judged.notes] == ["Too little data to"]
+    assert [note.partition(":")[0] for note in judged.notes] == ["Speed is not judged yet"]
 
 
 def test_a_store_with_no_verified_result_does_not_pass(tmp_path):

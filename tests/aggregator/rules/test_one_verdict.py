@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import fleetbench
-from fleetbench.aggregator import sql_loader
+from fleetbench.aggregator import steps
 from fleetbench.cli import main
 from tests.aggregator.history import History, day, run_id
 from tests.aggregator.made_up import column
@@ -34,18 +34,17 @@ def past(tmp_path):
 @pytest.fixture
 def new_rule(tmp_path, monkeypatch):
     (tmp_path / "rules").mkdir()
-    for rule in sql_loader.RULES.iterdir():
+    for rule in steps.RULES.iterdir():
         shutil.copy(rule, tmp_path / "rules")
     (tmp_path / "rules" / "banned_drivers.sql").write_text(RULE)
-    monkeypatch.setattr(sql_loader, "RULES", tmp_path / "rules")
+    monkeypatch.setattr(steps, "RULES", tmp_path / "rules")
     forget_the_sql()
     yield
     forget_the_sql()
 
 
 def forget_the_sql():
-    sql_loader.definitions.cache_clear()
-    sql_loader.closure.cache_clear()
+    steps.definitions.cache_clear()
 
 
 def test_a_rule_is_one_sql_file_and_reaches_everything(new_rule, cluster, hook, tmp_path, capfd):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fleetbench.aggregator import user_query
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import compact, parquet
 from fleetbench.aggregator.store.files import Store
@@ -117,7 +118,7 @@ def test_a_reader_sees_each_row_once_whenever_the_run_publishes(tmp_path, step):
             return super().read(name)
 
     with Database(Overtaken(tmp_path)) as database:
-        assert database.select(STATUSES) == [{"status": "ok"}] * 2
+        assert user_query.select(database, STATUSES) == [{"status": "ok"}] * 2
         assert not database.damaged
     assert list(tmp_path.glob("results/*/*/*.parquet"))
 
@@ -140,7 +141,7 @@ def test_a_reader_keeps_the_files_that_it_began_with(tmp_path):
     with Database(Store(tmp_path)) as database:
         writer.publish()
         record(tmp_path, (gpu(), ok(2.0)))
-        assert database.select("SELECT tflops FROM results") == [{"tflops": 1.0}]
+        assert user_query.select(database, "SELECT tflops FROM results") == [{"tflops": 1.0}]
 
 
 def test_runs_write_side_by_side(tmp_path):

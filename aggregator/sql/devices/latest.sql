@@ -1,0 +1,17 @@
+-- One row for each test of a device that is not retired: its latest result, of any status.
+CREATE VIEW latest AS
+SELECT
+    last_results.* REPLACE (
+        device.node AS node,
+        device.pci_bus_id AS pci_bus_id,
+        if(left_out_of IS NULL, last_results.status, 'lost') AS status,
+        if(left_out_of IS NULL, reason, 'the latest import of its SKU lacks it') AS reason,
+        if(left_out_of IS NULL, rate, NULL) AS rate,
+        if(left_out_of IS NULL, pct_of_peak, NULL) AS pct_of_peak
+    )
+FROM last_results JOIN device_status AS device USING (device_id)
+WHERE is_latest AND state <> 'retired'
+    -- No later result can replace one that names no SKU, or an imported one that names no case. So
+    -- those count only until their device's next run.
+    AND (last_results.place = device.place
+        OR last_results.sku IS NOT NULL AND (dtype IS NOT NULL OR last_results.source <> 'superbench'));

@@ -1,0 +1,38 @@
+-- One row for each thing that keeps a delivered GPU from `pass`, the gravest first. A signature asks
+-- more than service does: every case must have run, and a warning counts until it is accepted.
+-- `verdicts_today` is `devices` without the chosen runs' cut-off.
+CREATE VIEW delivery_objections AS
+WITH found AS (
+    SELECT *, if(change_pct IS NULL, cause, format('too slow ({})', cause_code)) AS words
+    FROM ranked_findings
+)
+SELECT device_id, 'fail' AS verdict, words AS reason, 1 AS gravity, rank FROM found
+WHERE severity = 'fail'
+UNION ALL
+SELECT device_id, 'fail', 'it has failed since: ' || today.reason, 2, 0
+FROM verdicts_today AS today JOIN verdicts AS at_the_time USING (device_id)
+WHERE today.verdict = 'fail' AND at_the_time.verdict <> 'fail'
+UNION ALL
+SELECT device_id, 'incomplete', 'it has been retired', 3, 0 FROM verdicts_today WHERE verdict IS NULL
+UNION ALL
+SELECT device_id, 'incomplete', words || ', so test it again', 4, rank FROM found
+WHERE severity = 'warn' AND action = 'retest'
+UNION ALL
+SELECT
+    device_id, 'incomplete',
+    concat('warning: ', format('{:.0f}% slow, ', -change_pct), cause), 4, rank
+FROM found
+WHERE severity = 'warn' AND action <> 'retest' AND kind IN ('health', 'reference')
+UNION ALL
+SELECT device_id, 'incomplete', 'not tested: ' || coalesce(reason, status), 5, 0 FROM delivered
+WHERE is_missing(status)
+UNION ALL
+SELECT
+    device_id, 'incomplete',
+    if(
+        bool_or(status = 'ok'),
+        'no rate has a limit, which takes 3 like GPUs or a reference rate', 'no case was verified'
+    ),
+    6, 0
+FROM delivered GROUP BY device_id HAVING bool_or(is_judged) IS NOT true
+ORDER BY gravity, rank, reason;

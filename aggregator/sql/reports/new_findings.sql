@@ -1,0 +1,19 @@
+-- One row for each finding of the chosen runs that `earlier_findings` lacks. Before an upgrade goes to
+-- a whole fleet, a new warning on health counts as a failure does.
+CREATE VIEW new_findings AS
+FROM open_findings AS later
+WHERE list_contains(chosen_runs(), run_id) AND (severity = 'fail' OR kind = 'health')
+    AND NOT EXISTS (
+        FROM earlier_findings AS earlier
+        WHERE earlier.device_id = later.device_id AND earlier.severity = later.severity
+            AND earlier.case_id IS NOT DISTINCT FROM later.case_id
+            AND earlier.impl IS NOT DISTINCT FROM later.impl
+            -- A card that is slower than its past, its peers and the reference has one fault.
+            AND kind_rank(earlier.kind) = kind_rank(later.kind)
+            -- A state is new if it reads otherwise, and an event if it has happened again.
+            AND (later.kind <> 'health' OR earlier.cause_code = later.cause_code AND if(
+                later.is_state,
+                earlier.observed = later.observed,
+                earlier.samples IS NOT DISTINCT FROM later.samples
+            ))
+    );

@@ -1,0 +1,4 @@
+-- One row for each test of a shown device: its latest result.
+CREATE VIEW shown_latest AS
+SELECT latest.*, out_dtype, pipe
+FROM latest ANTI JOIN hidden_devices USING (device_id) JOIN workloads USING (comparison_key);

@@ -1,0 +1,45 @@
+-- One row for each series whose device was moved, or capped by the site's policy, since it began.
+-- Its old level then holds only in part, and its first results in the new setting give a new one.
+CREATE TABLE fresh_starts AS
+WITH moves AS (
+    SELECT
+        device_id,
+        max(last_place) + 1 AS from_place,
+        1 - move_allowance() AS kept_share,
+        arg_max(concat_ws(' ', earlier.node, earlier.pci_bus_id), last_place) AS moved_from
+    FROM device_facts AS earlier JOIN device_status AS now USING (device_id)
+    WHERE NOT is_missing(earlier.status)
+        AND (earlier.node <> now.node OR earlier.pci_bus_id <> now.pci_bus_id)
+    GROUP BY device_id
+),
+-- A rate falls at most as far as the power that it may draw.
+caps AS (
+    SELECT device_id, capped_from AS from_place, power_limit_w / earlier_w AS kept_share
+    FROM capped_devices WHERE is_policy AND earlier_w IS NOT NULL
+),
+changes AS (
+    SELECT
+        device_id, max(from_place) AS from_place, product(kept_share) AS kept_share,
+        any_value(moved_from) AS moved_from
+    FROM (FROM moves UNION ALL BY NAME FROM caps)
+    GROUP BY device_id
+),
+-- A test that has not run since the change keeps its level, and with that any finding.
+retested AS (
+    SELECT series_id, from_place, kept_share, moved_from
+    FROM last_results JOIN changes USING (device_id)
+    WHERE status = 'ok'
+    QUALIFY max(place) OVER (PARTITION BY device_id, case_id, impl) >= from_place
+),
+new_levels AS (
+    SELECT series_id, middle_of(arg_min(rate, place, level_results())) AS new_level
+    FROM readings JOIN retested USING (series_id)
+    WHERE place >= from_place AND age > 0
+    GROUP BY series_id
+)
+SELECT retested.*, new_level
+FROM retested
+JOIN series_pasts USING (series_id)
+LEFT JOIN new_levels USING (series_id)
+LEFT JOIN accepted_rates USING (series_id)
+WHERE first_place < from_place AND coalesce(accepted_place < from_place, true);

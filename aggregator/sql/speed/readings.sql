@@ -1,0 +1,13 @@
+-- One row for each verified result. Every rule on speed starts here; `levels` is the next step.
+CREATE TABLE readings AS
+SELECT
+    series_id, place, measured_at, rate, temperature_c::FLOAT AS temperature_c,
+    first_rate IS NOT NULL AS was_measured_again,
+    -- The series' first result has number 1. Its latest has age 0, and is the one that is judged.
+    (row_number() OVER oldest_first)::INTEGER AS number,
+    (count(*) OVER (oldest_first ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING))::INTEGER AS age,
+    -- How far it lies from the result before it, as a share.
+    abs(ln(nullif(rate, 0) / nullif(lag(rate) OVER oldest_first, 0)))::FLOAT AS step
+FROM counted
+WHERE status = 'ok'
+WINDOW oldest_first AS (PARTITION BY series_id ORDER BY place);

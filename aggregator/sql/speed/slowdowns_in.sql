@@ -1,0 +1,64 @@
+-- One row for each row of `rates`, which has the columns of `baselines`: how far its rate lies under
+-- its level, and whether its node, its cohort or its device's other cases lost speed too.
+-- It is a macro so that `slowdowns` and `compare` judge by the very same steps.
+CREATE MACRO slowdowns_in(rates) AS TABLE
+-- A warm room warms and slows a whole node. A card that alone is warm or slow gets no allowance, and
+-- the allowance is never more than the node's middle result lost.
+WITH rooms AS (
+    SELECT
+        place, room,
+        least(heat_allowance_for(median(warmer_c)), greatest(0, quantile_disc(1 - rate / level, 0.5)))
+            AS room_allowance
+    FROM query_table(rates)
+    GROUP BY place, room
+),
+losses AS MATERIALIZED (
+    SELECT
+        series_id, comparison_key, device_id, place, software, slow_limit, least_limit,
+        1 - rate / level AS whole_loss,
+        if(is_too_hot, 0, room_allowance) AS heat_allowance,
+        whole_loss - heat_allowance AS loss
+    FROM query_table(rates) JOIN rooms USING (place, room)
+),
+-- A cohort is like devices with the same driver, library and compiler.
+cohorts AS (
+    SELECT
+        comparison_key, software,
+        upper_median(loss) AS middle_loss,
+        coalesce(
+            cohort_share() * max(slow_limit),
+            -- With no past to show the noise, the devices must agree with each other.
+            greatest(
+                cohort_share() * greatest(assumed_limit(), max(least_limit)),
+                (5 + 20 / count(loss)) * stddev_samp(loss) / sqrt(count(loss))
+            )
+        ) AS cohort_limit,
+        least(member_share() * middle_loss, cohort_limit / cohort_share()) AS member_limit
+    FROM losses WHERE loss IS NOT NULL
+    GROUP BY comparison_key, software
+),
+slow_cohorts AS (
+    SELECT comparison_key, software, member_limit, median(whole_loss) AS shared_loss
+    FROM losses JOIN cohorts USING (comparison_key, software)
+    WHERE middle_loss > cohort_limit AND loss > member_limit
+    GROUP BY comparison_key, software, member_limit
+    HAVING count(*) >= fewest_like_devices()
+),
+-- The cases that a device ran together.
+device_runs AS (
+    SELECT
+        device_id, place,
+        count(*) AS cases,
+        count(*) FILTER (loss > slow_limit) AS slow_cases,
+        cases >= fewest_combined_cases() AND median(loss / slow_limit) > combined_share()
+            AS is_slow_in_most_cases
+    FROM losses WHERE slow_limit IS NOT NULL
+    GROUP BY device_id, place
+)
+SELECT
+    series_id, whole_loss, heat_allowance, loss, member_limit, is_slow_in_most_cases,
+    if(loss > member_limit, shared_loss, NULL) AS shared_loss,
+    NOT is_slow_in_most_cases AND is_chance_dip(slow_cases, cases, loss) AS may_be_chance
+FROM losses
+LEFT JOIN slow_cohorts USING (comparison_key, software)
+LEFT JOIN device_runs USING (device_id, place);

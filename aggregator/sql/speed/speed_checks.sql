@@ -1,0 +1,37 @@
+-- One row for each current series: how it stands against its own past, its peers, its reference rate
+-- and its card's peak. NULL means too little data. `clues` and the files in rules/ are the next steps.
+CREATE TABLE speed_checks AS
+SELECT
+    own_past.*, run_id, measured_at, was_measured_again, previous_rate,
+    peers, sound_peers, peer_rate,
+    peer_rate * (1 - peer_limit) * fair_share AS peer_threshold,
+    -- An accepted rate stays accepted until it falls by half the limit more.
+    coalesce(
+        own_past.rate >= accepted_among_peers
+            * (1 - recovery_share() * coalesce(peer_limit, assumed_limit())),
+        false
+    ) AS is_accepted,
+    -- Of two devices, one can be found slow, but neither can be called sound.
+    CASE
+        WHEN own_past.rate < peer_threshold THEN NOT is_accepted
+        WHEN peers >= fewest_like_devices() THEN false
+    END AS is_slower_than_peers,
+    reference_matches.* EXCLUDE (comparison_key, is_strong),
+    -- A reference holds only at the power at which it was measured.
+    is_strong AND is_capped(power_limit_w, reference_power_w) IS NOT true AS is_reference_binding,
+    own_past.rate < reference_threshold AND NOT is_accepted AS is_under_reference,
+    100 * own_past.rate / nullif(pct_of_peak, 0) AS peak_rate,
+    is_large AND (is_aligned OR workloads.impl = 'fleetbench')
+        AND pct_of_peak < least_pct_of_peak() AND NOT is_accepted AS is_far_under_peak,
+    is_slower_than_before OR shared_loss IS NOT NULL OR is_slower_than_peers OR is_under_reference
+        OR is_far_under_peak AS is_suspect,
+    -- A weak reference can clear a card. One under it is judged only once someone accepts its rate.
+    coalesce(is_slower_than_before, is_slower_than_peers) IS NOT NULL
+        OR coalesce(is_reference_binding OR NOT is_under_reference AND reference_rate > 0, false)
+        AS is_judged
+FROM own_past
+JOIN last_results USING (series_id, comparison_key, place)
+JOIN workloads USING (comparison_key)
+JOIN (SELECT series_id, previous_rate FROM series_pasts) USING (series_id)
+LEFT JOIN peer_levels USING (comparison_key, peer_group)
+LEFT JOIN reference_matches USING (comparison_key);

@@ -1,0 +1,124 @@
+"""Runs the files in sql/. Each makes one step: a view, table or macro that has the file's name.
+
+A step is made when a query first needs it. DuckDB says which one that is, by failing to find it.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from importlib import resources
+from typing import TypeVar
+
+import duckdb
+
+from fleetbench.aggregator.connection import keep_ctrl_c
+from fleetbench.aggregator.sources import constant
+from fleetbench.schemas import ops
+from fleetbench.schemas.dtypes import DType
+
+Answer = TypeVar("Answer")
+
+_FOLDER = resources.files(__package__) / "sql"
+RULES = _FOLDER / "rules"
+# The public views. Their columns are a promise to users.
+VIEWS = (
+    *("results", "decisions", "runs", "run_coverage", "latest_results", "coverage"),
+    *("devices", "standings", "findings", "regressions", "nodes", "pairs", "incidents"),
+)
+# What a rule may give. The first eight it must.
+_RULE_COLUMNS = {
+    **dict.fromkeys(("device_id", "kind", "severity", "action", "cause_code", "cause"), "TEXT"),
+    **{"run_id": "TEXT", "measured_at": "TIMESTAMPTZ", "since": "TIMESTAMPTZ"},
+    **{"comparison_key": "UBIGINT", "unit": "TEXT", "samples": "BIGINT"},
+    **dict.fromkeys(("observed", "expected", "threshold"), "DOUBLE"),
+    **{"is_state": "BOOLEAN", "clean_at": "TIMESTAMPTZ"},
+}
+
+
+class Steps:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        sources: Mapping[str, str],
+        loads_results: bool = False,
+    ) -> None:
+        self._connection, self._loads_results = connection, loads_results
+        self.made: list[str] = []
+        """The names of the steps so far, each after those that it reads."""
+        connection.execute(preamble(sources))
+
+    def run(self, query: Callable[[], Answer]) -> Answer:
+        """Tries the query until every step that it reads has been made."""
+        while True:
+            try:
+                with keep_ctrl_c():
+                    return query()
+            except duckdb.CatalogException as error:
+                name = (missing_name(error) or "").lower()
+                if name not in definitions() or name in self.made:
+                    raise
+            self._make(name)
+
+    def make_public_views(self) -> None:
+        for name in VIEWS:
+            source = "pairs('', '')" if name == "pairs" else name
+            self.run(functools.partial(self._connection.execute, f"FROM {source} LIMIT 0"))
+
+    def _make(self, name: str) -> None:
+        sql = definitions()[name]
+        if name == "results" and self._loads_results:
+            sql = sql.replace("CREATE VIEW", "CREATE TABLE")
+        self.run(lambda: self._connection.execute(sql))
+        self.made.append(name)
+
+
+def missing_name(error: Exception) -> str | None:
+    """The table or table macro that DuckDB could not find, if that is the error."""
+    found = re.match(
+        r'Catalog Error: Table (?:Function )?with name "?(.+?)"? does not exist', str(error)
+    )
+    return found[1] if found else None
+
+
+@functools.cache
+def definitions() -> dict[str, str]:
+    """The SQL of each step, by its name."""
+    folders = (each for each in _FOLDER.iterdir() if each.is_dir() and each.name != "macros")
+    steps = {
+        file.name.removesuffix(".sql"): file.read_text(encoding="utf-8")
+        for folder in (*folders, RULES)
+        for file in folder.iterdir()
+        if file.name.endswith(".sql")
+    }
+    return steps | {"rule_rows": _union_of_rules()}
+
+
+def preamble(sources: Mapping[str, str]) -> str:
+    """What the steps build on: a view of each source, and the macros."""
+    views = (f"CREATE VIEW {name} AS {sql};" for name, sql in sources.items())
+    files = (_FOLDER / "macros" / name for name in ("thresholds.sql", "common.sql"))
+    return "\n".join([*views, "", *_unit_macro(), *(file.read_text("utf-8") for file in files)])
+
+
+def _union_of_rules() -> str:
+    rules = sorted(file.name[:-4] for file in RULES.iterdir() if file.name.endswith(".sql"))
+    nulls = ", ".join(f"NULL::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
+    typed = ", ".join(f"{name}::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
+    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules)
+    return (
+        f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rest}\n);"
+    )
+
+
+def _unit_macro() -> Iterator[str]:
+    """The lines of `unit_of`, which names the unit of a row's rate."""
+    yield "CREATE MACRO unit_of(op, dtype) AS CASE"
+    for op, kind in ops.operations().items():
+        is_op = f"op = {constant(op)}"
+        usual = kind.unit_for(None)
+        for dtype in DType:
+            if (unit := kind.unit_for(dtype)) and unit != usual:
+                yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {constant(unit.name)}"
+        if usual:
+            yield f"    WHEN {is_op} THEN {constant(usual.name)}"
+    yield "END;"
