@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 
 from fleetbench.agent.measure import timing
+from fleetbench.agent.ops import arithmetic
 from fleetbench.schemas.result import Status
 from tests.cases import case_id, gemm
 from tests.gpu.card import BORROWED, CARD, ON_CARD
@@ -33,6 +34,7 @@ class TestOnTheCard(Planted):
     def case(self, request, monkeypatch):
         monkeypatch.setattr(timing, "_MOST_IN_A_GRAPH", 20)  # so that few launches are untimed
         monkeypatch.setattr(timing, "_BURST_S", 1e-4)
+        monkeypatch.setattr(arithmetic, "_QUICKLY_CHECKED_BYTES", 2**30)
         return dataclasses.replace(request.param, iterations=500)
 
     @pytest.fixture(autouse=True)
