@@ -12,7 +12,7 @@ from fleetbench.schemas.result import Telemetry
 
 SHORT_WARM_S = 0.2
 _LONGEST_BREAK_S = 0.5
-_SHORTEST_BREAK_S = 0.05  # gives the burst the clock of an idle card
+_SHORTEST_BREAK_S = 0.08  # after less, an H200 may begin its burst at the loaded clock
 _AT_THE_LIMIT = 0.9  # of the power limit; a swinging clock keeps the mean a little under it
 
 

@@ -24,7 +24,7 @@ AUDITED = [
     dataclasses.replace(PLAIN, iterations=None, burn_s=3),
 ]
 # Launches count from the exact pass's. The stand-in's clock gives the warm-up about twenty.
-FIRST, BURST, WARMING, TIMED = 1, 4, 15, 40
+FIRST, WARMING, TIMED = 1, 15, 40
 
 
 def run(case, kernel, when, repeats=True):
@@ -59,7 +59,7 @@ class Racing(faults.Sound):
 @pytest.mark.parametrize("kernel", [faults.FlippedLowBit, faults.DoesNothing])
 @pytest.mark.parametrize(
     ("case", "launch"),
-    [(PLAIN, WARMING), *((case, at) for case in AUDITED for at in (BURST, WARMING, TIMED))],
+    [(PLAIN, WARMING), *((case, at) for case in AUDITED for at in (WARMING, TIMED))],
     ids=case_id,
 )
 def test_one_launch_that_stores_other_bits_is_wrong(case, launch, kernel, repeats):
@@ -68,8 +68,11 @@ def test_one_launch_that_stores_other_bits_is_wrong(case, launch, kernel, repeat
     assert outcome.reason.startswith("1 of ")
 
 
-def test_a_flipped_bit_in_the_first_output_is_wrong_though_the_tolerance_allows_it():
-    assert run(PLAIN, faults.FlippedLowBit, only(FIRST)).status is Status.WRONG
+def test_no_launch_of_an_audited_case_goes_unchecked_from_the_first_to_the_last():
+    launches = []
+    assert run(AUDITED[0], faults.Sound, lambda at, _: launches.append(at)).status is Status.OK
+    found = {run(AUDITED[0], faults.FlippedLowBit, only(at)).status for at in launches}
+    assert (found, len(launches) > TIMED) == ({Status.WRONG}, True)
 
 
 def test_a_plain_window_has_only_its_last_launch_on_each_copy_read_back():

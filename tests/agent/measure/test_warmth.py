@@ -43,7 +43,7 @@ def test_a_case_right_after_one_at_the_power_limit_warms_up_briefly(monkeypatch)
 
 
 def test_the_burst_is_from_idle_however_soon_the_case_is_ready(monkeypatch):
-    assert second_case(monkeypatch, break_s=0.02) == (warmth.SHORT_WARM_S, pytest.approx(0.03))
+    assert second_case(monkeypatch, break_s=0.02) == (warmth.SHORT_WARM_S, pytest.approx(0.06))
 
 
 @pytest.mark.parametrize(
