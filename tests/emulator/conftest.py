@@ -2,6 +2,12 @@ import contextlib
 
 import pytest
 
+from tests.tools import need
+
+
+def pytest_collect_file():
+    need("hip")  # before any module here imports ROCm's bindings
+
 
 @pytest.fixture
 def card(navi4):

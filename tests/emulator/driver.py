@@ -10,6 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from rocm.bindings import hip
+from rocm.bindings._hip_helpers import HipModuleLaunchKernel_extra
 
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.backends.hip import HipBackend, driver, kfd
@@ -17,12 +19,6 @@ from tests.agent.backends import amdgpu
 from tests.emulator import code_object, scheduler
 from tests.emulator.memory import GlobalMemory
 from tests.emulator.waves import UNITS
-from tests.tools import need
-
-need("hip")
-
-from rocm.bindings import hip  # noqa: E402
-from rocm.bindings._hip_helpers import HipModuleLaunchKernel_extra  # noqa: E402
 
 ARCH = "gfx1201"
 MEMORY_BYTES = 16 * 2**20  # little, since a burn fills it
