@@ -44,7 +44,8 @@ def findings(report: Report) -> Iterator[Line]:
         yield Line("Devices", Tone.HEADING)
         yield from by_device.summary(further, _MOST_FINDINGS)
     yield from by_device.notes(report.notes)
-    yield from wrap(_verdict(report), Tone.GOOD if report.ok else Tone.BAD, hang=2)
+    for text in _verdict(report):
+        yield from wrap(text, Tone.GOOD if report.ok else Tone.BAD, hang=2)
 
 
 def _further_findings(report: Report) -> list[Row]:
@@ -62,7 +63,8 @@ def _status(row: Row) -> str | None:
     return Status.LOST if row["kind"] == "missing" else None
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: Report) -> tuple[str, ...]:
+    """The counts of results, and then those of devices."""
     names = ("verified", "unsupported", "failed", "missing")
     totals = {name: sum(row[name] for row in report.coverage) for name in names}
     counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
@@ -75,8 +77,9 @@ def _verdict(report: Report) -> str:
         unmeasured and f"{plural(len(unmeasured), 'device')} not measured",
         report.damaged and plural(len(report.damaged), "damaged file"),
     )
-    if_none = "Nothing was measured" if report.nothing_measured else "No findings"
-    return f"{summary}. {', '.join(text for text in troubles if text) or if_none}."
+    if found := ", ".join(text for text in troubles if text):
+        return f"{summary}.", f"{found}."
+    return (f"{summary}. {'Nothing was measured' if report.nothing_measured else 'No findings'}.",)
 
 
 def _merged(found: Sequence[Finding]) -> list[Finding]:

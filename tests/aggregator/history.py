@@ -1,6 +1,7 @@
 """A fleet's past, written straight into a store."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,8 @@ class History:
 
     def __init__(self, folder, noise=0.001):
         self.folder, self._noise = folder, noise
-        self._rng, self._rows, self._files = np.random.default_rng(0), {}, 0
+        self._rng, self._rows = np.random.default_rng(0), {}
+        self._files = len(list(Path(folder).glob("results/*")))
 
     def add(self, devices, days, rate=100.0, **columns):
         for device in _each(devices):

@@ -14,7 +14,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.files import Store
 from fleetbench.cli import main
 from fleetbench.plumbing.errors import InputError
-from tests.aggregator.history import History, run_id
+from tests.aggregator.history import History, day, run_id
 from tests.aggregator.made_up import files
 
 NIGHTS, DEVICES = 64, 24
@@ -72,8 +72,9 @@ def verdicts(store):
         return [database.fetch(f"{view} ORDER BY ALL") for view in views]
 
 
-def count(store):
-    return fleetbench.query("SELECT count(*) AS rows FROM results", store)[0]["rows"]
+def count(store, condition="true"):
+    sql = f"SELECT count(*) AS rows FROM results WHERE {condition}"
+    return fleetbench.query(sql, store)[0]["rows"]
 
 
 @pytest.mark.parametrize(
@@ -114,11 +115,27 @@ def test_a_dry_run_counts_and_newer_results_stay(store, capfd):
     assert files(store) == before
     pruned = fleetbench.prune("40d", store)
     said = f"Would remove {pruned.removed} results from {pruned.files} files"
-    assert capfd.readouterr().out.startswith(said)
+    printed = capfd.readouterr().out
+    assert printed.startswith(said)
+    assert f"The cut-off is {day(40):%Y-%m-%d}" in printed
     assert count(store) == pruned.kept == NIGHTS * DEVICES - pruned.removed
     newer = f"SELECT count(*) AS rows FROM results WHERE run_id > '{run_id(40)}'"
     assert fleetbench.query(newer, store) == [{"rows": (NIGHTS - 41) * DEVICES}]
     assert len(files(store)) == len(before)
+
+
+@pytest.mark.parametrize("given", ["90", 90, "6m", "3M", "23h", "2026", "20261201", "2999-01-01"])
+def test_a_cut_off_with_no_unit_or_under_a_day_ago_is_refused(tmp_path, given):
+    before = files(History(tmp_path).add(0, range(40)).save())
+    with pytest.raises(InputError, match="give days, such as 90d"):
+        fleetbench.prune(given, tmp_path)
+    assert files(tmp_path) == before
+
+
+def test_an_old_run_of_errors_keeps_nothing_else_from_being_pruned(tmp_path):
+    past = History(tmp_path).add(range(8), range(79)).add(range(8), 20, status="error")
+    assert fleetbench.prune("1d", past.save()).removed > 8 * 30
+    assert count(tmp_path, "status = 'error'") == 8
 
 
 @pytest.mark.parametrize(("name", "message"), [("0 copy", "is a copy"), ("torn", "damaged store")])

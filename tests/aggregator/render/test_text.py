@@ -116,8 +116,9 @@ Findings
   lost: the node did not answer
       n2  index:0  gemm-bf16-8192x8192x8192-tn
 
-Only reference rates could judge 2 devices, with few earlier results and no peers.
-Latest results: 9 verified, 2 unsupported, 1 failed, 1 missing. 2 findings."""
+Speed was held against reference rates.
+Latest results: 9 verified, 2 unsupported, 1 failed, 1 missing.
+1 device to act on, 1 device not measured."""
 
 
 def test_a_large_fleet_with_long_names_fits_100_columns_and_loses_no_character(tmp_path):
@@ -127,8 +128,8 @@ def test_a_large_fleet_with_long_names_fits_100_columns_and_loses_no_character(t
         (gpu("H100", 0, node.format(i), (BF16, long)), ok(0.0512), ok(1400.0)) for i in range(1000)
     ]
     answers += [(gpu("H100", 1, f"n{i}"), outcome("error", failure)) for i in range(100)]
-    answers += [(gpu("H100", 2, f"n{i}"), outcome("wrong", f"at {i}")) for i in range(19)]
-    answers += [(gpu("H100", 3, f"n{i}"), outcome("lost", f"gone {i}")) for i in range(5)]
+    answers += [(gpu("H100", 2, f"n{i}"), outcome("wrong", f"on SM {i}")) for i in range(19)]
+    answers += [(gpu("H100", 3, f"n{i}"), outcome("lost", f"gone-{i}")) for i in range(5)]
     record(tmp_path, *answers)
     lines = shown(tmp_path)
     assert max(map(len, lines)) <= 100
@@ -136,6 +137,16 @@ def test_a_large_fleet_with_long_names_fits_100_columns_and_loses_no_character(t
     assert {long.id, BF16.id, "1000/1124", "0.0512", "1,400"} <= set(" ".join(lines).split())
     assert any(line.strip().startswith("and 92 more on n16, n17") for line in lines)
     assert "  and 5 more reasons" in lines
+
+
+def test_reasons_that_differ_only_in_a_figure_take_one_line(tmp_path):
+    hangs = (outcome("timeout", f"no answer within {seconds} s") for seconds in (63, 120, 71))
+    record(tmp_path, *((gpu(index=index), hang) for index, hang in enumerate(hangs)))
+    lines = shown(tmp_path)
+    assert [line for line in lines if "answer" in line] == [
+        "  timeout: no answer within 63 to 120 s"
+    ]
+    assert sum("GPU-n1-" in line for line in lines) == 3
 
 
 def test_a_report_spells_out_terminal_escapes(tmp_path):

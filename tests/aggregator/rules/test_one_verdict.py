@@ -130,6 +130,24 @@ def test_the_morning_report_has_a_line_for_each_device_and_folds_what_many_share
     ]
 
 
+def test_a_line_has_the_most_telling_clue_and_the_range_of_what_it_folds(tmp_path, capfd):
+    card = {"sku": "H100-SXM", "m": 8192, "n": 8192, "k": 8192}
+    past = History(tmp_path, noise=0).add(range(16), 79, 690, clock_mhz=1323.0, **card)
+    past.add(15, 79, 550, clock_mhz=1052.0, **card)
+    for gpu in range(4):
+        past.add(gpu, 79, 690, clock_mhz=1323.0, pcie_replays=100 + gpu, **card)
+    main(["report", "findings", "--store", str(past.save())])
+    text = " ".join(capfd.readouterr().out.split())
+    assert "low clock: 1,052 MHz, peers 1,323 MHz; 20.3% slow" in text
+    assert "4 x H100-SXM inspect 100 to 103 PCIe replays a minute; on n0 GPU-0x, n0 GPU-1x" in text
+
+
+def test_stale_devices_are_not_counted_as_verified(tmp_path, capfd):
+    store = History(tmp_path).add(range(4), 62).add(range(4, 8), 79).save()
+    assert main(["report", "findings", "--node", "n0", "--store", str(store)]) == 0
+    assert capfd.readouterr().out.endswith("No findings, 4 devices stale; 0 verified.\n")
+
+
 def test_a_sweep_across_midnight_loses_no_device(tmp_path):
     lines = ["measured_at,node,device_id,sku,dtype,m,n,k,tflops"]
     for gpu in range(24):
