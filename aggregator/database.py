@@ -93,6 +93,8 @@ class Database(AbstractContextManager["Database"]):
 
     def _connect(self) -> None:
         self._connection = connect(self._scratch)
+        if self._is_small:  # handing such short tasks between threads takes longer than they do
+            self._connection.execute("SET threads = 1")
         self._steps = Steps(self._connection, self._sources, loads_results=self._is_small)
         self.set("max_age_s", self._max_age_s)
         self.set("peer_by", self.peer_by)

@@ -1,5 +1,5 @@
--- One row for each device with a power limit under its default, or under the one that it had before.
--- A cap that at least half of like devices share is taken for the site's policy.
+-- One row for each device with a power limit under its default, or under the one that it had
+-- before. A cap that at least half of like devices share is taken for the site's policy.
 CREATE TABLE capped_devices AS
 WITH like_devices AS (
     SELECT

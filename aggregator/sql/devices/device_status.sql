@@ -1,4 +1,5 @@
--- One row for each device: whether it is still expected, whether it is there, and whether it is stale.
+-- One row for each device: whether it is still expected, whether it is there, and whether it is
+-- stale.
 CREATE TABLE device_status AS
 WITH retirements AS (
     SELECT device_id, max(measured_at) AS retired_at

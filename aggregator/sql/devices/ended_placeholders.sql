@@ -30,12 +30,15 @@ counted_up AS (
     SELECT
         *,
         row_number() OVER (PARTITION BY node, place, is_gone ORDER BY device_id) AS cards_needed,
-        (SELECT count(*) FROM additions WHERE additions.node = placeholders.node AND came_in > place)
-            AS cards_added
+        (
+            SELECT count(*) FROM additions
+            WHERE additions.node = placeholders.node AND came_in > place
+        ) AS cards_added
     FROM placeholders
 )
 SELECT device_id
 FROM counted_up JOIN nodes_since USING (node)
 -- A missing card is back when its node has gained one, or has all that an `--expect` file asks for.
--- Any other fault of a placeholder is its node's, such as a driver's, and ends when the node passes.
+-- Any other fault of a placeholder is its node's, such as a driver's, and ends when the node
+-- passes.
 WHERE if(is_gone, cards_added >= cards_needed OR whole_place > place, passed_place > place);

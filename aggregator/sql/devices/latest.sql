@@ -14,4 +14,5 @@ WHERE is_latest AND state <> 'retired'
     -- No later result can replace one that names no SKU, or an imported one that names no case. So
     -- those count only until their device's next run.
     AND (last_results.place = device.place
-        OR last_results.sku IS NOT NULL AND (dtype IS NOT NULL OR last_results.source <> 'superbench'));
+        OR last_results.sku IS NOT NULL
+            AND (dtype IS NOT NULL OR last_results.source <> 'superbench'));

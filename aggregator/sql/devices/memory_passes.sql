@@ -1,6 +1,6 @@
--- One row for each device of `health_history` that has passed the memory test with no repair pending.
--- That clears the events of earlier runs. It leaves those of its own run, or a nightly suite would
--- hide each event before anyone saw it.
+-- One row for each device of `health_history` that has passed the memory test with no repair
+-- pending. That clears the events of earlier runs. It leaves those of its own run, or a nightly
+-- suite would hide each event before anyone saw it.
 CREATE VIEW memory_passes AS
 SELECT device_id, max(place) AS passed_place
 FROM health_history

@@ -1,5 +1,5 @@
--- One row for each imported device whose GPU we have verified since. An import may name a GPU by its
--- index alone, and then all the GPUs that we know on its node must have passed.
+-- One row for each imported device whose GPU we have verified since. An import may name a GPU by
+-- its index alone, and then all the GPUs that we know on its node must have passed.
 CREATE TABLE retested_imports AS
 WITH ours AS (
     FROM last_seen ANTI JOIN replacements USING (device_id)

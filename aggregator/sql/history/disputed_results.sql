@@ -11,4 +11,5 @@ FROM counted JOIN (FROM disputed_digests WHERE NOT is_clear_majority) AS dispute
         AND disputed.compiler_version IS NOT DISTINCT FROM counted.compiler_version
         AND disputed.library_version IS NOT DISTINCT FROM counted.library_version
 -- This follows from the join. Saying it lets DuckDB skip the other results as it reads them.
-WHERE counted.output_digest IN (SELECT output_digest FROM disputed_digests WHERE NOT is_clear_majority);
+WHERE counted.output_digest
+    IN (SELECT output_digest FROM disputed_digests WHERE NOT is_clear_majority);

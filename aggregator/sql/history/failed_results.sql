@@ -1,4 +1,5 @@
--- One row for each result that was wrong, hung or crashed, or that a stuck process kept from running.
+-- One row for each result that was wrong, hung or crashed, or that a stuck process kept from
+-- running.
 CREATE TABLE failed_results AS
 SELECT
     device_id, arch, sku, source, comparison_key, case_id, dtype, impl, kernel_id, method_version,

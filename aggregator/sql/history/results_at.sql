@@ -11,7 +11,8 @@ candidates AS (
     FROM counted WHERE run_id IN (SELECT run_id FROM whole_runs)
     UNION ALL
     FROM counted
-    WHERE measured_at IN (SELECT measured_at FROM query_table(wanted) ANTI JOIN whole_runs USING (place))
+    WHERE measured_at
+        IN (SELECT measured_at FROM query_table(wanted) ANTI JOIN whole_runs USING (place))
         AND run_id NOT IN (SELECT run_id FROM whole_runs)
 )
 FROM candidates SEMI JOIN query_table(wanted) USING (series_id, place);

@@ -1,4 +1,5 @@
--- One row for each `comparison_key`, with what it stands for: a case on a SKU, and the code that ran.
+-- One row for each `comparison_key`, with what it stands for: a case on a SKU, and the code that
+-- ran.
 CREATE TABLE workloads AS
 WITH one_of_each AS MATERIALIZED (
     SELECT DISTINCT ON (comparison_key) series_id, place, measured_at

@@ -42,8 +42,8 @@ CREATE MACRO combined_results() AS 5;
 -- A slow series recovers only within this share of the limit, so that it does not come and go.
 CREATE MACRO recovery_share() AS 0.5;
 
--- Chance explains a dip of under 25% in two of a device's cases, and in one more for each 50 that it
--- ran. It never explains more than a quarter of them.
+-- Chance explains a dip of under 25% in two of a device's cases, and in one more for each 50 that
+-- it ran. It never explains more than a quarter of them.
 CREATE MACRO is_chance_dip(slow_cases, cases, loss) AS
 loss < 0.25 AND greatest(1, slow_cases) <= least(2 + cases / 50, cases / 4);
 
@@ -74,7 +74,8 @@ CREATE MACRO carry_allowance(devices) AS if(devices >= fewest_like_devices(), 0.
 -- A new kernel that costs every device this much fails them, as the cards may be the cause.
 CREATE MACRO failing_kernel_loss() AS 0.25;
 
--- Against a reference rate. An audited case, such as a burn, reads each output back, which takes time.
+-- Against a reference rate. An audited case, such as a burn, reads each output back, which takes
+-- time.
 CREATE MACRO reference_limit(is_audited) AS if(is_audited, 0.25, 0.15);
 CREATE MACRO least_pct_of_peak() AS 10;
 

@@ -1,5 +1,5 @@
--- One row for each test of a GPU in the chosen runs, with the highest of the limits that can fail it.
--- A card that was swapped during those runs is no part of the delivery.
+-- One row for each test of a GPU in the chosen runs, with the highest of the limits that can fail
+-- it. A card that was swapped during those runs is no part of the delivery.
 CREATE TABLE delivered AS
 WITH limits AS (
     SELECT series_id, is_judged, list_max(list_filter([
@@ -18,7 +18,9 @@ WITH limits AS (
     ]::STRUCT(rate DOUBLE, source TEXT)[], lambda each: each.rate > 0)) AS highest
     FROM speed_checks
 )
-SELECT result.* EXCLUDE (rate_trace), is_judged, highest.rate AS "limit", highest.source AS limit_from
+SELECT
+    result.* EXCLUDE (rate_trace), is_judged,
+    highest.rate AS "limit", highest.source AS limit_from
 FROM results_in(chosen_runs()) AS result
 LEFT JOIN limits ON limits.series_id = result.series_id AND status = 'ok'
 WHERE is_counted AND vendor IS DISTINCT FROM 'cpu'

@@ -1,5 +1,5 @@
--- One row for each thing that keeps a delivered GPU from `pass`, the gravest first. A signature asks
--- more than service does: every case must have run, and a warning counts until it is accepted.
+-- One row for each thing that keeps a delivered GPU from `pass`, the gravest first. A signature
+-- asks more than service does: every case must have run, and a warning counts until it is accepted.
 -- `verdicts_today` is `devices` without the chosen runs' cut-off.
 CREATE VIEW delivery_objections AS
 WITH found AS (
@@ -13,7 +13,8 @@ SELECT device_id, 'fail', 'it has failed since: ' || today.reason, 2, 0
 FROM verdicts_today AS today JOIN verdicts AS at_the_time USING (device_id)
 WHERE today.verdict = 'fail' AND at_the_time.verdict <> 'fail'
 UNION ALL
-SELECT device_id, 'incomplete', 'it has been retired', 3, 0 FROM verdicts_today WHERE verdict IS NULL
+SELECT device_id, 'incomplete', 'it has been retired', 3, 0 FROM verdicts_today
+WHERE verdict IS NULL
 UNION ALL
 SELECT device_id, 'incomplete', words || ', so test it again', 4, rank FROM found
 WHERE severity = 'warn' AND action = 'retest'

@@ -17,7 +17,9 @@ WITH old AS NOT MATERIALIZED (
 ),
 -- A gain counts from the last `accept`, and an `undo` may bring back any earlier one.
 verified AS (
-    SELECT old.*, until_place AS accepted_place, concat_ws(' ', node, pci_bus_id, power_limit_w) AS setting
+    SELECT
+        old.*, until_place AS accepted_place,
+        concat_ws(' ', node, pci_bus_id, power_limit_w) AS setting
     FROM old ASOF LEFT JOIN accepted ON accepted.series_id = old.series_id AND place >= until_place
     WHERE status = 'ok'
 ),
@@ -26,9 +28,11 @@ marked AS (
         *,
         row_number() OVER oldest_first <= noise_results() AS is_early,
         count(*) OVER from_here <= recent_results() AS is_recent,
-        row_number() OVER fastest_first <= lasting_results() OR place = accepted_place AS may_be_level,
+        row_number() OVER fastest_first <= lasting_results()
+            OR place = accepted_place AS may_be_level,
         min(setting) OVER last_few <> max(setting) OVER last_few AS follows_a_move_or_cap,
-        -- Whatever the limit, the last good result before a slow streak is faster than all after it.
+        -- Whatever the limit, the last good result before a slow streak is faster than all after
+        -- it.
         coalesce(rate > max(rate) OVER later, false)
             OR accepted_place IS DISTINCT FROM lead(accepted_place) OVER oldest_first
             OR setting <> lead(setting) OVER oldest_first AS may_be_last_good
@@ -47,21 +51,26 @@ QUALIFY is_early OR is_recent OR may_be_level OR follows_a_move_or_cap OR may_be
 -- Whatever went wrong.
 UNION ALL SELECT run_id, device_id, case_id, impl FROM old
 WHERE is_failed(status) OR reason_code = 'unkillable' OR ecc_corrected > 0 OR ecc_uncorrected > 0
-    OR len(xids) > 0 OR list_has_any(throttle_reasons, ['hw_slowdown', 'hw_thermal', 'hw_power_brake'])
+    OR len(xids) > 0
+    OR list_has_any(throttle_reasons, ['hw_slowdown', 'hw_thermal', 'hw_power_brake'])
 -- The first and the last result of a series with each status and each set of facts.
 UNION ALL SELECT run_id, device_id, case_id, impl FROM old
 WINDOW alike AS (PARTITION BY series_id, status, reason_code, hash(facts, health))
 QUALIFY place IN (min(place) OVER alike, max(place) OVER alike)
 -- The results on both sides of each change in a device's health.
-UNION ALL SELECT run_id, device_id, case_id, impl FROM old SEMI JOIN health_history USING (device_id)
+UNION ALL SELECT run_id, device_id, case_id, impl
+FROM old SEMI JOIN health_history USING (device_id)
 WINDOW in_time AS (PARTITION BY device_id ORDER BY place, measured_at, series_id)
 QUALIFY health <> lag(health) OVER in_time OR health <> lead(health) OVER in_time
 -- A digest that is in doubt, and one result of each device that gave any digest on that data.
 UNION ALL SELECT run_id, device_id, case_id, impl FROM disputed_results
 UNION ALL SELECT arg_max(run_id, place), device_id, case_id, impl
 FROM old SEMI JOIN disputed_digests USING (comparison_key, input_digest)
-GROUP BY device_id, case_id, impl, algorithm, compiler_version, library_version, input_digest, output_digest
+GROUP BY device_id, case_id, impl, algorithm, compiler_version, library_version,
+    input_digest, output_digest
 -- A run's first result gives it its place, and a retired run may be brought back.
-UNION ALL SELECT run_id, unnest(arg_min({device_id: device_id, case_id: case_id, impl: impl}, measured_at))
+UNION ALL SELECT
+    run_id, unnest(arg_min({device_id: device_id, case_id: case_id, impl: impl}, measured_at))
 FROM old GROUP BY run_id
-UNION ALL SELECT run_id, device_id, case_id, impl FROM results SEMI JOIN retired_runs USING (run_id);
+UNION ALL SELECT run_id, device_id, case_id, impl
+FROM results SEMI JOIN retired_runs USING (run_id);

@@ -1,5 +1,5 @@
--- One row for each finding of the chosen runs that `earlier_findings` lacks. Before an upgrade goes to
--- a whole fleet, a new warning on health counts as a failure does.
+-- One row for each finding of the chosen runs that `earlier_findings` lacks. Before an upgrade goes
+-- to a whole fleet, a new warning on health counts as a failure does.
 CREATE VIEW new_findings AS
 FROM open_findings AS later
 WHERE list_contains(chosen_runs(), run_id) AND (severity = 'fail' OR kind = 'health')

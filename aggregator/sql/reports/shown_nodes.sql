@@ -2,5 +2,6 @@
 CREATE VIEW shown_nodes AS
 FROM nodes
 WHERE EXISTS (
-    FROM shown_devices WHERE verdict IS NOT NULL AND shown_devices.node IS NOT DISTINCT FROM nodes.node
+    FROM shown_devices
+    WHERE verdict IS NOT NULL AND shown_devices.node IS NOT DISTINCT FROM nodes.node
 );

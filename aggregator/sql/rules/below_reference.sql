@@ -1,10 +1,12 @@
--- One row for each series that is far under its reference rate, or under a tenth of its card's peak.
+-- One row for each series that is far under its reference rate, or under a tenth of its card's
+-- peak.
 CREATE TABLE below_reference AS
 WITH low AS (
     SELECT
         speed_checks.*, case_id, impl,
         if(is_far_under_peak, peak_rate, reference_rate) AS expected,
-        if(is_far_under_peak, peak_rate * least_pct_of_peak() / 100, reference_threshold) AS threshold
+        if(is_far_under_peak, peak_rate * least_pct_of_peak() / 100, reference_threshold)
+            AS threshold
     FROM speed_checks
     JOIN workloads USING (comparison_key)
     LEFT JOIN (FROM capped_devices WHERE is_shared) AS cap USING (device_id)
@@ -29,7 +31,9 @@ explained AS (
         if(is_library_alone, 'library', coalesce(cause_code, 'unexplained')) AS cause_code,
         if(
             is_library_alone,
-            format('{} has 1/{:.0f} of the rate of our own kernel on this card', impl, our_rate / rate),
+            format(
+                '{} has 1/{:.0f} of the rate of our own kernel on this card', impl, our_rate / rate
+            ),
             cause
         ) AS clue
     FROM low

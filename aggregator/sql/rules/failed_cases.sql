@@ -20,7 +20,8 @@ unanswered AS (
     WHERE failed.status <> 'wrong' AND failed.place > coalesce(CASE
         -- These are faults of the whole device, so a pass of any case ends them.
         WHEN reason_code IN ('setup', 'driver', 'unkillable') THEN verified_place
-        WHEN failed.sku IS NULL OR failed.source <> 'fleetbench' AND dtype IS NULL THEN verified_place
+        WHEN failed.sku IS NULL OR failed.source <> 'fleetbench' AND dtype IS NULL
+            THEN verified_place
         -- We cannot run another tool's case, so any pass of ours stands in for it.
         WHEN failed.source <> 'fleetbench' THEN greatest(passed_place, our_place)
         ELSE passed_place

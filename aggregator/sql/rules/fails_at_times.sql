@@ -1,9 +1,10 @@
--- One row for each device that keeps hanging or crashing, and then passing. A failure grows old only
--- by later results of its own test, so runs of other cases do not push it out.
+-- One row for each device that keeps hanging or crashing, and then passing. A failure grows old
+-- only by later results of its own test, so runs of other cases do not push it out.
 CREATE TABLE fails_at_times AS
 WITH failures AS MATERIALIZED (
     SELECT
-        device_id, case_id, impl, run_id, place, measured_at, concat_ws(': ', status, reason) AS what,
+        device_id, case_id, impl, run_id, place, measured_at,
+        concat_ws(': ', status, reason) AS what,
         row_number() OVER (PARTITION BY device_id, case_id, impl ORDER BY place DESC) - 1
             AS later_failures
     FROM failed_results AS failed

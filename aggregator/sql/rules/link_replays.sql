@@ -1,4 +1,5 @@
--- One row for each device whose PCIe link repeated too many packets, in the last run that could tell.
+-- One row for each device whose PCIe link repeated too many packets, in the last run that could
+-- tell.
 CREATE TABLE link_replays AS
 WITH last_known AS (
     SELECT DISTINCT ON (device_id) * FROM health_history WHERE replays_a_minute IS NOT NULL

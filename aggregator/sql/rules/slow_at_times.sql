@@ -1,7 +1,8 @@
 -- One row for each series that keeps dropping under its level, and coming back.
 CREATE TABLE slow_at_times AS
--- If slow results set a series' level, its better results show what it can do. So where five earlier
--- results lie more than 5% above the level, losses are counted from the lowest of those five.
+-- If slow results set a series' level, its better results show what it can do. So where five
+-- earlier results lie more than 5% above the level, losses are counted from the lowest of those
+-- five.
 WITH better_levels AS (
     SELECT series_id, -(min(loss, recovery_results()) FILTER (age > 0))[recovery_results()] AS gain
     FROM recent_losses

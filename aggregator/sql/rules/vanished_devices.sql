@@ -10,7 +10,8 @@ SELECT
     'missing' AS kind, 'fail' AS severity, 'inspect' AS action, 'vanished' AS cause_code,
     coalesce(
         reason,
-        if(state = 'present', 'it was gone, and has run no case since', 'its node answers, and it does not')
+        if(state = 'present', 'it was gone, and has run no case since', NULL),
+        'its node answers, and it does not'
     ) AS cause,
     device_id, run_order.run_id, gone_at AS measured_at, coalesce(answered_at, gone_at) AS since
 FROM gone_devices AS gone

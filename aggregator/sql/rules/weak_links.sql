@@ -1,5 +1,6 @@
--- One row for each link that is narrower, older or fewer than it was in the same slot, or than on like
--- devices. Some hosts wire every card at x8, so a difference from other nodes alone is a warning.
+-- One row for each link that is narrower, older or fewer than it was in the same slot, or than on
+-- like devices. Some hosts wire every card at x8, so a difference from other nodes alone is a
+-- warning.
 CREATE TABLE weak_links AS
 WITH best_in_slot AS (
     SELECT

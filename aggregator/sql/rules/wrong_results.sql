@@ -7,7 +7,9 @@ WITH bad AS (
 unaccepted AS MATERIALIZED (
     SELECT
         device_id, case_id, impl,
-        arg_max(COLUMNS('^(arch|borrowed|comparison_key|run_id|measured_at|reason|ecc_errors)$'), place),
+        arg_max(
+            COLUMNS('^(arch|borrowed|comparison_key|run_id|measured_at|reason|ecc_errors)$'), place
+        ),
         arg_min(measured_at, place) AS since,
         max(place) AS last_place,
         count(*) AS samples,
@@ -26,7 +28,8 @@ last_outcomes AS (
     FROM (
         SELECT arch, case_id, impl, device_id, status, place FROM last_results WHERE is_current
         UNION ALL
-        SELECT arch, case_id, impl, device_id, status, place FROM failed_results WHERE status = 'wrong'
+        SELECT arch, case_id, impl, device_id, status, place FROM failed_results
+        WHERE status = 'wrong'
     )
     SEMI JOIN unaccepted USING (arch, case_id)
     SEMI JOIN device_readings USING (device_id)

@@ -12,7 +12,8 @@ sightings AS (
         coalesce(list_contains(xids, xid), false) AS is_in_the_run,
         len([each FOR each IN logged_xids IF each = xid]) AS times_logged,
         len([each FOR each IN logged_before IF each = xid]) AS times_logged_before
-    FROM logged, unnest(list_distinct(coalesce(xids, []) || coalesce(logged_xids, []))) AS seen (xid)
+    FROM logged,
+        unnest(list_distinct(coalesce(xids, []) || coalesce(logged_xids, []))) AS seen (xid)
 ),
 -- An application's Xid is the card's if it stopped our own kernel, on that card alone.
 stopped_kernels AS (

@@ -1,8 +1,8 @@
 -- One row for each current series: its rate, and the level and the limit that it is held to. The
 -- limit is NULL if it has too little past. `slowdowns` is the next step.
 CREATE TABLE baselines AS
--- A series with a new kernel takes over the level of the older ones, so that a card that slows on the
--- night of an upgrade is still found.
+-- A series with a new kernel takes over the level of the older ones, so that a card that slows on
+-- the night of an upgrade is still found.
 WITH carried AS (
     SELECT
         series_id,

@@ -1,5 +1,6 @@
 -- One row for each row of `contrasts`: why the series may be slow. `cause` has every clue in words,
--- the most telling first, and `cause_code` names that one. The files in rules/ make findings of these.
+-- the most telling first, and `cause_code` names that one. The files in rules/ make findings of
+-- these.
 CREATE TABLE clues AS
 WITH judged_cases AS MATERIALIZED (
     SELECT device_id, case_id, impl, rate, is_suspect IS true OR streak > 0 AS is_slow

@@ -12,8 +12,10 @@ against_past AS (
         coalesce(at_level.clock_mhz, last_good.clock_mhz, old.clock_mhz) AS clock_mhz,
         coalesce(at_level.memory_clock_mhz, last_good.memory_clock_mhz, old.memory_clock_mhz)
             AS memory_clock_mhz,
-        coalesce(at_level.temperature_c, last_good.temperature_c, old.temperature_c) AS temperature_c,
-        coalesce(at_level.power_limit_w, last_good.power_limit_w, old.power_limit_w) AS power_limit_w,
+        coalesce(at_level.temperature_c, last_good.temperature_c, old.temperature_c)
+            AS temperature_c,
+        coalesce(at_level.power_limit_w, last_good.power_limit_w, old.power_limit_w)
+            AS power_limit_w,
         coalesce(last_good.driver_version, old.driver_version) AS driver_version,
         coalesce(last_good.library_version, old.library_version) AS library_version,
         coalesce(last_good.compiler_version, old.compiler_version) AS compiler_version,

@@ -1,6 +1,6 @@
 -- One row for each series and each older one of the same test, with another kernel or method.
--- The change that the fastest tenth of like devices saw is put down to the kernel. So the older level
--- times `factor` is what this device should reach now.
+-- The change that the fastest tenth of like devices saw is put down to the kernel. So the older
+-- level times `factor` is what this device should reach now.
 CREATE TABLE kernel_changes AS
 WITH named AS NOT MATERIALIZED (
     FROM levels JOIN (SELECT comparison_key, case_id, impl, source, is_audited FROM workloads)

@@ -13,8 +13,11 @@ SELECT
     if(has_gained, lasting_best * (1 - 3 * own_noise), set_level) AS past_level,
     greatest(past_level * coalesce(kept_share, 1), new_level) AS own_level,
     -- The rate of the result that the level comes from, by which `slow_streaks` finds that result.
-    CASE WHEN own_level = new_level THEN new_level WHEN has_gained THEN lasting_best ELSE set_level END
-        AS level_result_rate,
+    CASE
+        WHEN own_level = new_level THEN new_level
+        WHEN has_gained THEN lasting_best
+        ELSE set_level
+    END AS level_result_rate,
     -- Like cards may sit in hosts with unlike links, which `weak_links` judges.
     concat_ws(
         ' ', peer_labels, if(latest.ecc_enabled, NULL, 'ECC ' || latest.ecc_enabled),
@@ -26,5 +29,6 @@ JOIN (SELECT device_id, peer_labels FROM device_readings) USING (device_id)
 LEFT JOIN accepted_rates USING (series_id)
 LEFT JOIN fresh_starts USING (series_id)
 WHERE status = 'ok' AND rate > 0
-    -- Another architecture's kernel is run to test the kernel, and says nothing of the card's speed.
+    -- Another architecture's kernel is run to test the kernel, and says nothing of the card's
+    -- speed.
     AND comparison_key NOT IN (SELECT comparison_key FROM workloads WHERE borrowed);

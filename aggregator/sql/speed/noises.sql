@@ -1,5 +1,6 @@
--- One row for each `comparison_key`: the noise of its series, pooled over like devices, and the limit
--- that follows. It comes from early results, so tonight's scatter never widens tonight's limit.
+-- One row for each `comparison_key`: the noise of its series, pooled over like devices, and the
+-- limit that follows. It comes from early results, so tonight's scatter never widens tonight's
+-- limit.
 CREATE TABLE noises AS
 SELECT
     comparison_key,

@@ -1,4 +1,5 @@
--- One row for each current series: whether it is slower than before. `speed_checks` is the next step.
+-- One row for each current series: whether it is slower than before. `speed_checks` is the next
+-- step.
 CREATE TABLE own_past AS
 -- A slow streak is the latest results that all lost more than half the limit. One result beyond the
 -- limit makes the series slow until its streak ends.
@@ -35,10 +36,11 @@ SELECT
     END AS crossed_limit,
     -- Only a result that was itself slow confirms another.
     coalesce(
-        if(beyond_limit > 0, beyond_limit, beyond_combined_limit) > 1 OR is_slow_in_most_results, false
+        if(beyond_limit > 0, beyond_limit, beyond_combined_limit) > 1 OR is_slow_in_most_results,
+        false
     ) AS is_repeated,
-    -- Where its cohort slowed, only what a device lost beyond the others is its own. NULL means that
-    -- it has too little past.
+    -- Where its cohort slowed, only what a device lost beyond the others is its own. NULL means
+    -- that it has too little past.
     if(
         slow_limit IS NULL, NULL,
         crossed_limit IS NOT NULL AND coalesce(whole_loss - shared_loss > slow_limit, true)

@@ -1,5 +1,6 @@
--- One row for each group of two or more peers: the rate of its sound devices, and the limit under it.
--- Sound devices are found from the fastest tenth, so slow ones hide nothing, however many they are.
+-- One row for each group of two or more peers: the rate of its sound devices, and the limit under
+-- it. Sound devices are found from the fastest tenth, so slow ones hide nothing, however many they
+-- are.
 CREATE TABLE peer_levels AS
 WITH whole_groups AS (
     SELECT

@@ -1,5 +1,6 @@
--- One row for each of the 14 latest results of a series that has lately strayed from its level: what
--- that result lost. A series that has stayed near its level has no rows, as no rule would use them.
+-- One row for each of the 14 latest results of a series that has lately strayed from its level:
+-- what that result lost. A series that has stayed near its level has no rows, as no rule would use
+-- them.
 CREATE TABLE recent_losses AS
 WITH unsteady AS (
     SELECT series_id, level, slow_limit, loss, heat_allowance, level_temperature_c, judged_from
@@ -14,8 +15,9 @@ SELECT
     -- node's, so 1.5 degrees are taken off.
     if(
         age = 0, unsteady.loss,
-        1 - rate / level
-            - greatest(heat_allowance, heat_allowance_for(temperature_c - level_temperature_c - 1.5))
+        1 - rate / level - greatest(
+            heat_allowance, heat_allowance_for(temperature_c - level_temperature_c - 1.5)
+        )
     ) AS loss
 FROM readings JOIN unsteady USING (series_id)
 WHERE age < recent_results() AND (place >= judged_from OR age = 0) AND slow_limit IS NOT NULL;

@@ -10,7 +10,8 @@ WITH large AS (
 )
 SELECT DISTINCT ON (comparison_key)
     comparison_key, known.rate AS reference_rate, known.source AS reference_source,
-    power_w AS reference_power_w, known.rate * (1 - reference_limit(is_audited)) AS reference_threshold,
+    power_w AS reference_power_w,
+    known.rate * (1 - reference_limit(is_audited)) AS reference_threshold,
     -- Only a sustained figure, from the same kind of implementation, can fail a card.
     basis = 'sustained' AND known.impl IN (impl_kind, large.impl) AS is_strong
 FROM large JOIN reference_rates AS known USING (sku, op, dtype, pipe)

@@ -1,5 +1,5 @@
--- One row for each series that has slowed, alone or with its cohort: when that began, and what it ran
--- under at its level, in its last good result and in its first slow one.
+-- One row for each series that has slowed, alone or with its cohort: when that began, and what it
+-- ran under at its level, in its last good result and in its first slow one.
 CREATE TABLE slow_streaks AS
 WITH slowed AS (
     SELECT
@@ -16,7 +16,9 @@ their_readings AS MATERIALIZED (
     FROM readings JOIN slowed USING (series_id)
 ),
 turning_points AS MATERIALIZED (
-    SELECT series_id, 'level' AS role, min(place) AS place, arg_min(measured_at, place) AS measured_at
+    SELECT
+        series_id, 'level' AS role, min(place) AS place,
+        arg_min(measured_at, place) AS measured_at
     FROM their_readings WHERE is_level GROUP BY series_id
     UNION ALL
     SELECT series_id, 'last_good', place, measured_at
@@ -31,7 +33,8 @@ conditions AS (
         {
             clock_mhz: clock_mhz, memory_clock_mhz: memory_clock_mhz, temperature_c: temperature_c,
             power_limit_w: power_limit_w, driver_version: driver_version, vbios: vbios,
-            library_version: library_version, compiler_version: compiler_version, algorithm: algorithm
+            library_version: library_version, compiler_version: compiler_version,
+            algorithm: algorithm
         } AS ran_under
     FROM results_at('turning_points') JOIN turning_points USING (series_id, place)
 )

@@ -1,14 +1,14 @@
--- One row for each row of `rates`, which has the columns of `baselines`: how far its rate lies under
--- its level, and whether its node, its cohort or its device's other cases lost speed too.
+-- One row for each row of `rates`, which has the columns of `baselines`: how far its rate lies
+-- under its level, and whether its node, its cohort or its device's other cases lost speed too.
 -- It is a macro so that `slowdowns` and `compare` judge by the very same steps.
 CREATE MACRO slowdowns_in(rates) AS TABLE
--- A warm room warms and slows a whole node. A card that alone is warm or slow gets no allowance, and
--- the allowance is never more than the node's middle result lost.
+-- A warm room warms and slows a whole node. A card that alone is warm or slow gets no allowance,
+-- and the allowance is never more than the node's middle result lost.
 WITH rooms AS (
     SELECT
         place, room,
-        least(heat_allowance_for(median(warmer_c)), greatest(0, quantile_disc(1 - rate / level, 0.5)))
-            AS room_allowance
+        greatest(0, quantile_disc(1 - rate / level, 0.5)) AS room_loss,
+        least(heat_allowance_for(median(warmer_c)), room_loss) AS room_allowance
     FROM query_table(rates)
     GROUP BY place, room
 ),

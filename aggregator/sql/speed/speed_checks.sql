@@ -1,5 +1,6 @@
--- One row for each current series: how it stands against its own past, its peers, its reference rate
--- and its card's peak. NULL means too little data. `clues` and the files in rules/ are the next steps.
+-- One row for each current series: how it stands against its own past, its peers, its reference
+-- rate and its card's peak. NULL means too little data. `clues` and the files in rules/ are the
+-- next steps.
 CREATE TABLE speed_checks AS
 SELECT
     own_past.*, run_id, measured_at, was_measured_again, previous_rate,

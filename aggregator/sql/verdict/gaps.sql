@@ -2,7 +2,8 @@
 -- that was verified within `--max-age` has none, and a device that is gone has a finding instead.
 CREATE TABLE gaps AS
 SELECT
-    device_id, node, pci_bus_id, sku, case_id, impl, unit_of(op, dtype) AS unit, run_id, status, reason
+    device_id, node, pci_bus_id, sku, case_id, impl, unit_of(op, dtype) AS unit,
+    run_id, status, reason
 FROM latest JOIN (SELECT device_id, stale FROM device_status) USING (device_id)
 WHERE is_missing(status) AND (status <> 'busy' OR stale)
     AND device_id NOT IN (SELECT device_id FROM open_findings WHERE kind = 'missing');

@@ -19,8 +19,8 @@ WITH described AS (
 SELECT
     *,
     row_number() OVER (
-        ORDER BY severity, action_rank(action), kind_rank(kind), change_pct, node, device_id, case_id,
-            impl, kind, cause_code
+        ORDER BY severity, action_rank(action), kind_rank(kind), change_pct, node, device_id,
+            case_id, impl, kind, cause_code
     ) AS rank
 FROM described AS found
 WHERE NOT EXISTS (
@@ -33,5 +33,6 @@ WHERE NOT EXISTS (
         AND (accepted.case_id IS NULL OR accepted.observed IS NULL)
         -- An event that recurs is new. A state stays accepted while it goes on reading the same.
         AND (place <= until_place
-            OR is_state AND found.observed = accepted.observed AND coalesce(clean_at < seen_at, true))
+            OR is_state AND found.observed = accepted.observed
+                AND coalesce(clean_at < seen_at, true))
 );

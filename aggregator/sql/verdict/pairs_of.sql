@@ -59,7 +59,8 @@ comparable AS MATERIALIZED (
         concat_ws(' ', node, sku) AS room,
         after_rate AS rate,
         before_rate * if(has_moved, 1 - move_allowance(), 1) AS level,
-        greatest(coalesce(past_limit, scatter_limit, assumed_pair_limit()), least_limit) AS slow_limit
+        greatest(coalesce(past_limit, scatter_limit, assumed_pair_limit()), least_limit)
+            AS slow_limit
     FROM paired
     LEFT JOIN past_limits USING (comparison_key)
     LEFT JOIN scatter_limits USING (comparison_key)

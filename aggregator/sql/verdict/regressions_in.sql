@@ -1,5 +1,5 @@
--- One row for each of `some_findings` that fails a device for its speed or for a wrong result, worst
--- first. Devices that slowed together for one cause share a row.
+-- One row for each of `some_findings` that fails a device for its speed or for a wrong result,
+-- worst first. Devices that slowed together for one cause share a row.
 CREATE MACRO regressions_in(some_findings) AS TABLE
 WITH failing AS (
     FROM query_table(some_findings)

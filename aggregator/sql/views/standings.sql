@@ -1,5 +1,5 @@
--- One row for each device that is not retired and case: its latest rate, beside its own level and its
--- peers'. A case that has since gone wrong has no rate to show.
+-- One row for each device that is not retired and case: its latest rate, beside its own level and
+-- its peers'. A case that has since gone wrong has no rate to show.
 CREATE VIEW standings AS
 SELECT
     node, device_id, pci_bus_id, sku, case_id, dtype, impl, kernel_id, source, method_version,
