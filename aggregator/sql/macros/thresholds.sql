@@ -46,6 +46,8 @@ CREATE MACRO recovery_share() AS 0.5;
 -- it ran. It never explains more than a quarter of them.
 CREATE MACRO is_chance_dip(slow_cases, cases, loss) AS
 loss < 0.25 AND greatest(1, slow_cases) <= least(2 + cases / 50, cases / 4);
+-- Among hundreds of cases, chance also makes a few dip more than once.
+CREATE MACRO chance_repeats(cases) AS cases // 200;
 
 -- A fault comes and goes if this many recent results show it. It ends after this many good ones.
 CREATE MACRO intermittent_results() AS 3;

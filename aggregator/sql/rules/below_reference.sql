@@ -24,9 +24,14 @@ our_kernels AS (
     SELECT device_id, case_id, rate AS our_rate FROM last_results
     WHERE is_current AND impl = 'fleetbench' AND device_id IN (SELECT device_id FROM low)
 ),
+chance_dips AS (
+    SELECT device_id, comparison_key, true AS is_chance
+    FROM (FROM slower_than_before UNION ALL BY NAME FROM slower_than_peers)
+    GROUP BY ALL HAVING bool_and(severity = 'warn')
+),
 explained AS (
     SELECT
-        low.*, coalesce(since, first_at) AS since,
+        low.*, is_chance, coalesce(since, first_at) AS since,
         coalesce(impl <> 'fleetbench' AND our_rate > 2 * rate, false) AS is_library_alone,
         if(is_library_alone, 'library', coalesce(cause_code, 'unexplained')) AS cause_code,
         if(
@@ -40,11 +45,13 @@ explained AS (
     JOIN series_pasts USING (series_id)
     LEFT JOIN best_clues USING (series_id)
     LEFT JOIN our_kernels USING (device_id, case_id)
+    LEFT JOIN chance_dips USING (device_id, comparison_key)
     LEFT JOIN slow_streaks USING (series_id)
 )
 SELECT
     'reference' AS kind,
-    if(is_far_under_peak OR is_reference_binding, 'fail', 'warn') AS severity,
+    if(is_far_under_peak OR is_reference_binding AND is_chance IS NULL, 'fail', 'warn')
+        AS severity,
     if(
         severity = 'warn' AND cause_code = 'unexplained', 'none',
         action_for(

@@ -29,7 +29,14 @@ tallies AS (
     GROUP BY series_id, gain
 )
 SELECT
-    'intermittent' AS kind, 'fail' AS severity, 'inspect' AS action, 'unexplained' AS cause_code,
+    'intermittent' AS kind,
+    count(*) OVER (PARTITION BY device_id, place) AS slow_cases,
+    if(
+        slow_cases <= chance_repeats(cases)
+            AND is_chance_dip(slow_cases, cases, 1 - lowest_rate / level),
+        'warn', 'fail'
+    ) AS severity,
+    if(severity = 'fail', 'inspect', 'none') AS action, 'unexplained' AS cause_code,
     format('slow in {} of its last {} results', bad_results, results) AS cause,
     device_id, comparison_key, run_id, measured_at,
     lowest_rate AS observed, level * (1 + gain) AS expected,

@@ -56,7 +56,7 @@ device_runs AS (
     GROUP BY device_id, place
 )
 SELECT
-    series_id, whole_loss, heat_allowance, loss, member_limit, is_slow_in_most_cases,
+    series_id, whole_loss, heat_allowance, loss, member_limit, cases, is_slow_in_most_cases,
     if(loss > member_limit, shared_loss, NULL) AS shared_loss,
     NOT is_slow_in_most_cases AND is_chance_dip(slow_cases, cases, loss) AS may_be_chance
 FROM losses

@@ -2,10 +2,11 @@
 
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 import fleetbench
-from tests.aggregator.history import day
+from tests.aggregator.history import History, day
 from tests.aggregator.rules.fleets import Fleets
 from tests.scripted import cluster_fixture  # noqa: F401
 
@@ -213,6 +214,20 @@ def test_what_is_found_in(found, name, expected):
 )
 def test_a_cause_says(found, build, words):
     assert words in found[build.__name__][0]["cause"]
+
+
+@pytest.mark.slow
+def test_a_sweep_with_chance_dips_fails_no_card_on_any_night(tmp_path):
+    """Some cases dip twice or more, and each dip takes its case under the reference rate."""
+    past, rng = History(tmp_path, noise=0.002), np.random.default_rng(0)
+    card = {"sku": "H100-SXM", "m": 8192, "n": 8192, "k": 8192}
+    for (gpu, case, night), lot in np.ndenumerate(rng.random((4, 600, 8))):
+        is_dip = lot < 0.008 or (case == gpu and night in (3, 6, 7))
+        past.add(gpu, night, 570 if is_dip else 690, case_id=f"case{case}", **card)
+    rows = fleetbench.findings(past.save()).rows
+    assert {(row["severity"], row["kind"]) for row in rows} == {
+        ("warn", kind) for kind in ("history", "peer", "reference", "intermittent")
+    }
 
 
 @pytest.mark.slow
