@@ -4,7 +4,7 @@ CREATE TABLE capped_devices AS
 WITH like_devices AS (
     SELECT
         device_id, run_id, measured_at, power_limit_w, default_power_limit_w,
-        upper_median(power_limit_w) OVER alike AS usual_w,
+        -quantile_disc(-power_limit_w, 0.5) OVER alike AS usual_w,
         count(power_limit_w) OVER alike AS devices
     FROM device_readings
     WINDOW alike AS (PARTITION BY sku, peer_labels)

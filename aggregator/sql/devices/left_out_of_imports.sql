@@ -4,12 +4,16 @@ CREATE TABLE left_out_of_imports AS
 WITH imported AS (
     FROM last_seen WHERE source <> 'fleetbench'
 ),
--- A run is a census of its SKU if it holds the latest results of more than half of those devices.
+known AS (
+    SELECT source, sku, count(*) AS known_devices FROM imported GROUP BY source, sku
+),
+-- A run is a census of its SKU if it holds more than half of those devices.
 censuses AS (
     SELECT source, sku, run_id, place, min(measured_at) AS began_at
-    FROM imported
-    GROUP BY source, sku, run_id, place
-    QUALIFY 2 * count(*) > sum(count(*)) OVER (PARTITION BY source, sku)
+    FROM (FROM counted WHERE source <> 'fleetbench') JOIN known USING (source, sku)
+    GROUP BY source, sku, run_id, place, known_devices
+    HAVING 2 * count(DISTINCT device_id) > known_devices
+    QUALIFY place = max(place) OVER (PARTITION BY source, sku)
 )
 SELECT device_id, censuses.run_id, censuses.place, began_at
 FROM imported JOIN censuses USING (source, sku)

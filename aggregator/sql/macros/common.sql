@@ -24,8 +24,6 @@ hash(case_id, impl, sku, kernel_id, source, method_version::INTEGER);
 
 -- The lower of the two middle values, so that one lucky result of two does not count.
 CREATE MACRO middle_of(rates) AS list_aggregate(rates, 'quantile_disc', 0.5);
--- The higher of the two middle values: what at least half of the rows reach.
-CREATE MACRO upper_median(x) AS -quantile_disc(-x, 0.5);
 -- A standard deviation that a few outliers do not widen.
 CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 

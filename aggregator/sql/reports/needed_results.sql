@@ -68,6 +68,9 @@ UNION ALL SELECT arg_max(run_id, place), device_id, case_id, impl
 FROM old SEMI JOIN disputed_digests USING (comparison_key, input_digest)
 GROUP BY device_id, case_id, impl, algorithm, compiler_version, library_version,
     input_digest, output_digest
+-- The import that shows a device to be gone.
+UNION ALL SELECT run_id, device_id, case_id, impl
+FROM old SEMI JOIN left_out_of_imports USING (run_id)
 -- A run's first result gives it its place, and a retired run may be brought back.
 UNION ALL SELECT
     run_id, unnest(arg_min({device_id: device_id, case_id: case_id, impl: impl}, measured_at))

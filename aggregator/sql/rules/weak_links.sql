@@ -16,7 +16,7 @@ compared AS (
         *,
         count(*) OVER on_node AS cards_on_node,
         max(observed) OVER on_node AS best_on_node,
-        upper_median(observed) OVER like_devices AS usual,
+        -quantile_disc(-observed, 0.5) OVER like_devices AS usual,
         count(*) OVER like_devices AS devices,
         if(link = 'pcie_width', narrowest_wired_link(), 0) AS least_wired
     FROM device_readings UNPIVOT (observed FOR link IN (pcie_width, pcie_gen, nvlinks)) AS now

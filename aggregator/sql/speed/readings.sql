@@ -7,7 +7,7 @@ SELECT
     (row_number() OVER oldest_first)::INTEGER AS number,
     (count(*) OVER (oldest_first ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING))::INTEGER AS age,
     -- How far it lies from the result before it, as a share.
-    abs(ln(nullif(rate, 0) / nullif(lag(rate) OVER oldest_first, 0)))::FLOAT AS step
+    abs(ln(rate / lag(rate) OVER oldest_first))::FLOAT AS step
 FROM counted
-WHERE status = 'ok'
+WHERE status = 'ok' AND (rate > 0 OR rate IS NULL)  -- some tests only pass or fail
 WINDOW oldest_first AS (PARTITION BY series_id ORDER BY place);

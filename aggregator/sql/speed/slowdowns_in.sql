@@ -24,7 +24,7 @@ losses AS MATERIALIZED (
 cohorts AS (
     SELECT
         comparison_key, software,
-        upper_median(loss) AS middle_loss,
+        -quantile_disc(-loss, 0.5) AS middle_loss,  -- what at least half of them lost
         coalesce(
             cohort_share() * max(slow_limit),
             -- With no past to show the noise, the devices must agree with each other.

@@ -35,5 +35,6 @@ def test_a_device_that_a_later_import_lacks_is_a_gap(tmp_path):
     past = History(tmp_path).add(range(8), 0, source="csv").add(range(7), 1, source="csv")
     (gap,) = fleetbench.coverage(past.save()).findings
     assert (gap.status, gap.devices[0].device_id) == ("lost", "GPU-7x")
-    past.add(0, 2, source="csv").save()  # one device measured again makes no other absent
+    # Imports of a few devices make no other absent, and bring none back.
+    past.add(range(4), 2, source="csv").add(range(4, 7), 3, source="csv").save()
     assert column(tmp_path, "SELECT device_id FROM devices WHERE state = 'absent'") == ["GPU-7x"]
