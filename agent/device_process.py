@@ -6,6 +6,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from fleetbench.agent import backends
+from fleetbench.agent.measure.inputs import InputsAhead
 from fleetbench.agent.measure.runner import failure, run_cases
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.schemas.case import Case
@@ -18,6 +19,7 @@ def serve(
 ) -> None:
     """Sends None once started, then None or the failure to open the device, then each outcome."""
     link.send(None)
+    inputs = InputsAhead(device, cases)
     try:
         session = backends.load(device.backend).open(device)
         session.precompile(cases, tuning)
@@ -26,7 +28,7 @@ def serve(
         return
     link.send(None)
     with contextlib.closing(session):
-        for outcome in run_cases(session, device, cases, tuning):
+        for outcome in run_cases(session, device, cases, tuning, inputs):
             link.send(outcome)
             if outcome.status is Status.ERROR:
                 return  # most GPU errors leave the context unusable

@@ -3,11 +3,12 @@
 import functools
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
 from fleetbench.agent.backends.base import BusyError, Session
+from fleetbench.agent.measure.inputs import InputsAhead
 from fleetbench.agent.measure.telemetry import Sampler
 from fleetbench.agent.measure.timing import HostWork, Stopwatch, Timing
 from fleetbench.agent.measure.warmth import Warmth
@@ -26,22 +27,17 @@ _STATUS: dict[type, Status] = {
 
 
 def run_cases(
-    session: Session, device: Device, cases: Sequence[Case], tuning: Tuning
+    session: Session,
+    device: Device,
+    cases: Sequence[Case],
+    tuning: Tuning,
+    inputs: InputsAhead | None = None,
 ) -> Iterator[Outcome]:
     """The host makes each case's inputs while the device warms up for the case before."""
-    made: dict[int, Future[Any]] = {}
-    warmth = Warmth()
-
-    def make_inputs(index: int) -> list[Future[Any] | None]:
-        # A case that cannot fit the device fails before it needs inputs, which may be huge too.
-        if index < len(cases) and cases[index].footprint <= (device.memory_bytes or 0):
-            made[index] = pool.submit(procedure_of(cases[index]).make_inputs, cases[index])
-        return [made.get(index)]
-
-    with ThreadPoolExecutor(1) as pool:
-        for index, case in enumerate(cases):
-            meanwhile = functools.partial(make_inputs, index + 1)
-            yield run_case(session, device, case, tuning, made.pop(index, None), meanwhile, warmth)
+    inputs, warmth = inputs or InputsAhead(device, cases), Warmth()
+    for index, case in enumerate(cases):
+        meanwhile = functools.partial(inputs.start_after, index)
+        yield run_case(session, device, case, tuning, inputs.take(index), meanwhile, warmth)
 
 
 def run_case(

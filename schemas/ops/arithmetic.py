@@ -60,8 +60,7 @@ class Arithmetic(Case, ABC):
     @classmethod
     def parameters_of(cls, row: Mapping[str, Any]) -> dict[str, Any]:
         types = dict.fromkeys(filter(None, (row["dtype"], row["out_dtype"])))
-        own: dict[str, Any] = {"dtype": ":".join(types) or None}
-        return {"dtype": None} | super().parameters_of(row) | own
+        return {"dtype": None} | super().parameters_of(row) | {"dtype": ":".join(types) or None}
 
     @property
     def audits_window(self) -> bool:

@@ -47,7 +47,7 @@ def paths_of(case):
 def run(session, card, case):
     outcome = run_case(session, card, case, pinned(choose(case, ARCH)))
     assert outcome.status is Status.OK, outcome.reason
-    assert outcome.code.kernel_id == choose(case, ARCH).id
+    assert outcome.code.kernel_id.removesuffix("+audit") == choose(case, ARCH).id
     return outcome
 
 

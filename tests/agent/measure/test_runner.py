@@ -172,6 +172,8 @@ def test_inputs_are_made_during_the_case_before_and_are_the_same(monkeypatch):
         return make_inputs(case)
 
     monkeypatch.setattr(GemmProcedure, "make_inputs", staticmethod(watched))
-    outcomes = run_cases(StandInSession(), card("H100"), cases, {})
+    cases.insert(1, gemm("int4", "8x8x8", seed=9))  # which the card lacks
+    outcomes = run_cases(StandInSession(card("H100")), card("H100"), cases, {})
     assert (next(outcomes).evidence, made) == (alone[0], [1, 2])
+    assert next(outcomes).status is Status.UNSUPPORTED
     assert ([outcome.evidence for outcome in outcomes], made) == (alone[1:], [1, 2, 3])
