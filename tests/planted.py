@@ -72,6 +72,10 @@ class Planted:
         return run
 
     @pytest.fixture
+    def audited_case(self, case):
+        return case
+
+    @pytest.fixture
     def little_memory(self, session, monkeypatch):
         monkeypatch.setattr(session, "free_bytes", lambda: self.MEMORY_BYTES + 2**15)
 
@@ -98,7 +102,7 @@ class Planted:
 
     @pytest.mark.parametrize("phase", ["warm-up", "gate", "burn"])
     def test_a_bit_flipped_on_its_way_to_memory_in_one_launch_is_wrong(
-        self, run, mutate, monkeypatch, case, phase
+        self, run, mutate, monkeypatch, audited_case, phase
     ):
         monkeypatch.setattr(arithmetic, "_MOST_BURN_COPIES", 3)
         changes = {
@@ -107,11 +111,12 @@ class Planted:
             "burn": {"iterations": None, "burn_s": self.BURN_S},
         }
         spoil_output(mutate, 1 if phase == "warm-up" else self.TIMED_LAUNCH)
-        reason = run(dataclasses.replace(case, **changes[phase]), Status.WRONG).reason
+        reason = run(dataclasses.replace(audited_case, **changes[phase]), Status.WRONG).reason
         assert re.fullmatch("1 of .+ audited launches stored other bits than the first", reason)
 
-    def test_an_audited_window_passes_and_has_a_history_of_its_own(self, run, case):
-        plain, audited = (run(dataclasses.replace(case, audit=x), Status.OK) for x in (False, True))
+    def test_an_audited_window_passes_and_has_a_history_of_its_own(self, run, audited_case):
+        plain = run(audited_case, Status.OK)
+        audited = run(dataclasses.replace(audited_case, audit=True), Status.OK)
         assert audited.evidence == plain.evidence
         assert audited.code.kernel_id == f"{plain.code.kernel_id}+audit"
 

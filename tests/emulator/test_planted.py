@@ -19,6 +19,11 @@ class TestEmulated(Planted):
         dtype, pipe = request.param
         return dataclasses.replace(gemm(dtype, "512x256x32", pipe), iterations=6)
 
+    @pytest.fixture
+    def audited_case(self):
+        """One small GEMM is enough here, as the audit is the same after any."""
+        return gemm("fp16", "128x128x32", iterations=6)
+
     @pytest.fixture(autouse=True)
     def _small_copies(self, monkeypatch):
         monkeypatch.setattr(HostCopy, "copy_bytes", 2**16)
