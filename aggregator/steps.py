@@ -68,7 +68,8 @@ class Steps:
         sql = definitions()[name]
         if name == "results" and self._loads_results:
             sql = sql.replace("CREATE VIEW", "CREATE TABLE")
-        self.run(lambda: self._connection.execute(sql))
+        (statement,) = self._connection.extract_statements(sql)  # once, for all the tries
+        self.run(lambda: self._connection.execute(statement))
         self.made.append(name)
 
 

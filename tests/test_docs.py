@@ -96,6 +96,19 @@ def test_the_readme_shows_what_the_h100_store_holds(monkeypatch, capfd):
     assert capfd.readouterr().out.startswith(shown)
 
 
+def test_the_worked_example_holds(tmp_path, capfd):
+    past, cool = History(tmp_path, noise=0), {"temperature_c": 64.0, "clock_mhz": 1320.0}
+    for night, rate in enumerate((689, 691, 690, 692, 688, 690)):
+        past.add(range(8), night, rate, node="n", **cool)
+    past.add(7, 5, 648, node="n", temperature_c=81.0, clock_mhz=1240.0)
+    main(["report", "findings", "--store", str(past.save())])
+    line = capfd.readouterr().out.splitlines()[1].partition("inspect  ")[2]
+    assert f"```\n{line}\n```" in (DOCS / "findings.md").read_text()
+    figures = "round(100 * noise, 2), round(level * (1 - slow_limit), 1), round(peer_threshold)"
+    (row,) = fleetbench.query(f"SELECT {figures} FROM speed_checks WHERE is_suspect", tmp_path)
+    assert list(row.values()) == pytest.approx([0.24, 676.2, 652])
+
+
 def test_a_run_starts_before_its_first_result():
     (burn,) = fleetbench.query(
         "SELECT epoch(ended_at - started_at) AS seconds FROM runs WHERE tag = 'burn'",

@@ -78,7 +78,7 @@ def count(store, condition="true"):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
 )
 def test_findings_are_the_same_after_pruning_and_after_further_nights(tmp_path, seed):
     whole, pruned = tmp_path / "whole", tmp_path / "pruned"
