@@ -20,7 +20,13 @@ __device__ inline u32 unit_id() {
   return hardware_field<CDNA_PLACE, 8, 8>();
 #else
   const u32 id = hardware_field<RDNA_PLACE, 0, 32>();
-  return (id >> 18 & 7) << 5 | (id >> 16 & 1) << 4 | (id >> 10 & 15);
+#if defined(__GFX12__)
+  constexpr int GET_ENGINE = 0x87;  // RTN_GET_SE_HW_ID, since gfx12's HW_ID1 lacks the engine
+  const u32 engine = __builtin_amdgcn_s_sendmsg_rtn(GET_ENGINE) & 15;
+#else
+  const u32 engine = id >> 18 & 7;
+#endif
+  return engine << 5 | (id >> 16 & 1) << 4 | (id >> 10 & 15);
 #endif
 }
 

@@ -9,7 +9,7 @@ from tests.emulator.faults import UnknownError
 
 # Scalar registers have the numbers that instructions encode them by. Vector registers follow them.
 VCC, TTMP0, NULL, M0, EXEC, V0 = 106, 108, 124, 125, 126, 256
-HW_ID1 = 23
+HW_ID1, GET_ENGINE = 23, 0x87
 _NAMED = {"vcc_lo": VCC, "vcc_hi": VCC + 1, "null": NULL, "m0": M0, "exec_lo": EXEC}
 _FILES = {"s": 0, "ttmp": TTMP0, "v": V0}
 _REGISTER = re.compile(r"(-?)(\|?)(s|ttmp|v)(?:(\d+)|\[(\d+):(\d+)\])(\.[lh])?\2")
@@ -74,6 +74,7 @@ def decode(text: str) -> Instruction:
         for name, value, flag in _MODIFIER.findall(text)
     }
     text = text.replace("hwreg(HW_REG_HW_ID1)", str(HW_ID1))
+    text = re.sub(r"sendmsg\((135, 0, 0|MSG_RTN_GET_SE_AID_ID)\)", str(GET_ENGINE), text)
     opcode, _, rest = _MODIFIER.sub("", text).partition(" ")
     operands = tuple(_operand(part) for part in rest.split(", ")) if rest else ()
     return Instruction(re.sub(r"_e(32|64)$", "", opcode), operands, modifiers)

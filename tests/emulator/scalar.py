@@ -8,7 +8,7 @@ import numpy as np
 from tests.emulator import arithmetic as do
 from tests.emulator.decoding import EXEC, HW_ID1, Constant, Meaning, Register
 from tests.emulator.faults import UnknownError
-from tests.emulator.waves import F32, I32, I64, U32, U64
+from tests.emulator.waves import F32, I32, I64, U32, U64, UNITS_IN_AN_ENGINE
 
 OPCODES: dict[str, Meaning] = {}
 _SCC = object()  # among an instruction's source types: the condition code
@@ -79,7 +79,8 @@ def _read_place(waves, target, register):
     """The WGP is in bits 10 to 13, above the SIMD and the wave's slot."""
     if register.number != HW_ID1:
         raise UnknownError("a hardware register other than HW_ID1")
-    waves.write(target, (waves.unit << 10 | waves.rank % 4 << 8 | waves.rank // 4).astype(U32))
+    wgp = waves.unit % UNITS_IN_AN_ENGINE
+    waves.write(target, (wgp << 10 | waves.rank % 4 << 8 | waves.rank // 4).astype(U32))
 
 
 OPCODES["s_getreg_b32"] = Meaning(_read_place)

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from tests.emulator.counters import GLOBAL_LOADS, LDS, SCALAR_LOADS
-from tests.emulator.decoding import Meaning
+from tests.emulator.decoding import GET_ENGINE, Meaning
 from tests.emulator.faults import UnknownError
-from tests.emulator.waves import I64, U16, U32, U64
+from tests.emulator.waves import I64, U16, U32, U64, UNITS_IN_AN_ENGINE
 
 OPCODES: dict[str, Meaning] = {}
 _OFFSET = frozenset({"offset"})
@@ -19,6 +19,13 @@ def _scalar_load(waves, target, base, offset):
     addresses = waves.read(base, U64) + np.uint64(offset.number % 2**64)
     span, index = waves.memory.locate(addresses[waves.active], U32, target.count)
     _deliver(waves, SCALAR_LOADS, target, span[index], waves.active)
+
+
+def _ask_for_engine(waves, target, message):
+    if message.number != GET_ENGINE:
+        raise UnknownError("a message other than RTN_GET_SE_HW_ID")
+    engines = np.broadcast_to(waves.unit // UNITS_IN_AN_ENGINE, waves.active.shape)
+    _deliver(waves, SCALAR_LOADS, target, engines[waves.active], waves.active)
 
 
 def _global_load(unit, waves, target, address, base, offset=0, scope=None):
@@ -124,6 +131,7 @@ for _bits in 32, 64:
     for _form, _stride in ("2addr", 1), ("2addr_stride64", 64):
         OPCODES[f"ds_load_{_form}_b{_bits}"] = Meaning(partial(_lds_load_pair, _stride), _PAIR)
         OPCODES[f"ds_store_{_form}_b{_bits}"] = Meaning(partial(_lds_store_pair, _stride), _PAIR)
+OPCODES["s_sendmsg_rtn_b32"] = Meaning(_ask_for_engine)
 for _counter in GLOBAL_LOADS, LDS, SCALAR_LOADS:
     OPCODES[f"s_wait_{_counter}"] = Meaning(partial(_wait, _counter, 0))
 for _name, _unit, _combine in (

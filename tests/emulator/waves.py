@@ -15,6 +15,8 @@ from tests.emulator.memory import GlobalMemory, Lds
 
 UNITS = 4
 """Block b runs on WGP b % UNITS."""
+UNITS_IN_AN_ENGINE = 3
+"""So the last WGP has the number of the first, in another shader engine."""
 LANES = 32
 LANE = np.arange(LANES, dtype=np.uint32)
 U16, I16, F16 = map(np.dtype, (np.uint16, np.int16, np.float16))
