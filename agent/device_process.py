@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
 from fleetbench.agent import backends
 from fleetbench.agent.measure.inputs import InputsAhead
 from fleetbench.agent.measure.runner import failure, run_cases
+from fleetbench.agent.measure.telemetry import health_of
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
@@ -24,7 +26,10 @@ def serve(
         session = backends.load(device.backend).open(device)
         session.precompile(cases, tuning)
     except Exception as error:
-        link.send(failure(error))
+        refusal = failure(error)
+        if refusal.status is Status.ERROR:
+            refusal = replace(refusal, telemetry=health_of(device))
+        link.send(refusal)
         return
     link.send(None)
     with contextlib.closing(session):

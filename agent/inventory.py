@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetbench.agent import backends, pci
+from fleetbench.agent.measure.telemetry import health_of
 from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
 from fleetbench.plumbing.errors import describe, unknown
 from fleetbench.plumbing.text import plural
@@ -68,10 +69,19 @@ def discover(link: "Connection[Any, Any]", backend: str | None, bus: Path) -> No
             ]
         except Exception as error:
             broken[name] = Fault(describe(error), f"fix or remove the back end {name}")
+    devices = [_with_health(device) for device in devices]
     for name, fault in broken.items():
         devices += placeholders(1, fault, name, first=len(devices))
     devices = with_missing_twins(devices, bus)
     link.send(devices + [gpu for gpu in _unlisted(devices, bus) if backend in (None, gpu.backend)])
+
+
+def _with_health(device: Device) -> Device:
+    """No case will read the health of a card with a fault, though that often says what is wrong."""
+    if not (device.fault and device.fault.status is Status.ERROR):
+        return device
+    fault = dataclasses.replace(device.fault, health=health_of(device))
+    return dataclasses.replace(device, fault=fault)
 
 
 def with_missing_twins(listed: list[Device], bus: Path) -> list[Device]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from importlib import resources
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from fleetbench.plumbing.sheet import Sheet, parse_sheet
 from fleetbench.plumbing.text import decode_text
 from fleetbench.schemas import ops
 from fleetbench.schemas.dtypes import DType, Pipe
+from fleetbench.schemas.ops.memory import Memory
 from fleetbench.schemas.skus import Catalogue
 
 FILE = "references.csv"
@@ -22,18 +23,24 @@ FILE = "references.csv"
 
 
 class Basis(StrEnum):
-    """How a figure was measured. Only a sustained one can fail a card."""
+    """How a figure was measured. Only a sustained one holds a card closely."""
 
     SUSTAINED = "sustained"
     SHORT = "short"
     BURST = "burst"
 
 
+class EccMode(StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
 class Reference(NamedTuple):
     sku: str
     op: str
-    dtype: str
-    pipe: str
+    dtype: str | None
+    """None for the memory test, which has no type and no pipe."""
+    pipe: str | None
     impl: str
     """`fleetbench`, `vendor` for any vendor's library, or the name of one implementation."""
     size: float
@@ -42,6 +49,8 @@ class Reference(NamedTuple):
     power_w: float | None
     basis: str
     source: str
+    ecc: bool | None
+    """Whether ECC was on, where that changes the rate."""
     is_own: bool
 
 
@@ -66,28 +75,41 @@ def _parse(text: str, path: str, is_own: bool) -> Iterator[Reference]:
     sheet, catalogue = parse_sheet(text, path, Reference._fields[:-1]), Catalogue()
     for line, cells in sheet:
         try:
-            for name in ("sku", "dtype", "rate"):
+            for name in ("sku", "rate"):
                 if not cells.get(name):
                     raise InputError(f"the {name} is missing")
-            op = str(ops.named(cells.get("op") or ops.DEFAULT.op).op)
-            for name in cells["dtype"].split():
-                dtype = parse_choice(DType, name, "dtype")
-                pipe = cells.get("pipe") or (Pipe.VECTOR if dtype is DType.FP32 else Pipe.MATRIX)
+            ecc = cells.get("ecc") and parse_choice(EccMode, cells["ecc"], "ECC mode")
+            for op, dtype, pipe in _kinds_of_work(cells):
                 yield Reference(
                     catalogue.identify(cells["sku"]).name,
                     op,
-                    str(dtype),
-                    str(parse_choice(Pipe, pipe, "pipe")),
+                    dtype,
+                    pipe,
                     (cells.get("impl") or "fleetbench").lower(),
                     _number(sheet, cells.get("size", "")) or 0.0,
                     _number(sheet, cells["rate"]) or 0.0,
                     _number(sheet, cells.get("power_w", "")),
                     str(parse_choice(Basis, cells.get("basis") or Basis.SUSTAINED, "basis")),
                     cells.get("source") or FILE,
+                    ecc is EccMode.ON if ecc else None,
                     is_own,
                 )
         except (InputError, ValueError) as error:
             raise sheet.error(line, None, str(error)) from None
+
+
+def _kinds_of_work(cells: Mapping[str, str]) -> Iterator[tuple[str, str | None, str | None]]:
+    """Each operation, type and pipe that a row stands for."""
+    for op in (ops.named(name).op for name in (cells.get("op") or ops.DEFAULT.op).split()):
+        if op == Memory.op:
+            yield str(op), None, None
+            continue
+        if not cells.get("dtype"):
+            raise InputError("the dtype is missing")
+        for name in cells["dtype"].split():
+            dtype = parse_choice(DType, name, "dtype")
+            pipe = cells.get("pipe") or (Pipe.VECTOR if dtype is DType.FP32 else Pipe.MATRIX)
+            yield str(op), str(dtype), str(parse_choice(Pipe, pipe, "pipe"))
 
 
 def _number(sheet: Sheet, text: str) -> float | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fleetbench.schemas.dtypes import DType, Pipe
-from fleetbench.schemas.result import Outcome, ReasonCode, Status
+from fleetbench.schemas.result import Outcome, ReasonCode, Status, Telemetry
 
 CPU = "cpu"
 
@@ -17,6 +17,8 @@ class Fault:
     status: Status = Status.ERROR
     code: ReasonCode | None = None
     """If left out, an error is one of set-up, and what is lost is the device."""
+    health: Telemetry = field(default_factory=Telemetry, compare=False)
+    """What the card's driver says of it all the same."""
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.cure}"
@@ -25,7 +27,8 @@ class Fault:
     def outcome(self) -> Outcome:
         """Of each case that the fault keeps from running."""
         usual = {Status.ERROR: ReasonCode.SETUP, Status.LOST: ReasonCode.DEVICE_GONE}
-        return Outcome(self.status, str(self), reason_code=self.code or usual.get(self.status))
+        code = self.code or usual.get(self.status)
+        return Outcome(self.status, str(self), telemetry=self.health, reason_code=code)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Device:
     fault: Fault | None = None
     note: str | None = None
     """What the user should know about its node, and is no fault."""
+    left_out: int = 0
+    """How many GPUs of its node its back end leaves out on purpose. Ray may count them."""
 
     @property
     def is_cpu(self) -> bool:

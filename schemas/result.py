@@ -145,7 +145,7 @@ class Telemetry:
     throttle_reasons: tuple[str, ...] | None = column(
         59, "TEXT[]", "All that were seen under load, such as `sw_power_cap`", union
     )
-    pcie_gen: int | None = column(60, "INTEGER", "The lowest link generation under load", lowest)
+    pcie_gen: int | None = column(60, "INTEGER", "The highest link generation under load", highest)
     pcie_width: int | None = column(61, "INTEGER", "The fewest link lanes under load", lowest)
     ecc_enabled: bool | None = column(62, "BOOLEAN", "Whether ECC is on", last)
     ecc_corrected: int | None = column(63, "BIGINT", "New corrected errors in the case", increase)
@@ -187,6 +187,27 @@ class Telemetry:
     pcie_replays: int | None = column(79, "BIGINT", "PCIe packets repeated in the case", increase)
     nvlinks: int | None = column(80, "INTEGER", "The active NVLinks", last)
     default_power_limit_w: float | None = column(81, "DOUBLE", "The card's default limit", last)
+    top_clock_mhz: float | None = column(
+        101, "DOUBLE", "The card's highest core clock. NULL for a MIG slice or a vGPU", last
+    )
+    max_pcie_gen: int | None = column(
+        102, "INTEGER", "The highest generation that both the card and its slot have", last
+    )
+    logged_events: tuple[str, ...] | None = column(
+        103, "TEXT[]", "The card's faults in the kernel's log, such as `xid_79`, oldest first", last
+    )
+    logged_times: tuple[int, ...] | None = column(
+        104, "BIGINT[]", "When each of `logged_events` was logged, in seconds since 1970", last
+    )
+    fabric_state: str | None = column(
+        105, "TEXT", "`ready` if the card has joined its NVSwitch fabric, or else why not", last
+    )
+    sensor_error: str | None = column(
+        106, "TEXT", "An error that the driver gave in place of a reading, or `none`", last
+    )
+    replay_window_s: float | None = column(
+        107, "DOUBLE", "The time over which `pcie_replays` were counted", increase
+    )
 
 
 @dataclass(frozen=True)

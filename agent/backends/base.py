@@ -129,6 +129,8 @@ class Session(ABC):
     units = 1
     """Multiprocessors, as the runtime counts them."""
     unit_name = "SM"
+    unusable_bytes = 0
+    """How much of what `free_bytes` reports may not really be had."""
 
     @abstractmethod
     def implement(self, case: Case, tuning: Tuning) -> Implementation:
@@ -221,3 +223,7 @@ class Backend(ABC):
     @abstractmethod
     def open(self, device: Device) -> Session:
         """Raises BusyError if the device is in use."""
+
+    def monitor(self, device: Device) -> Monitor:
+        """The sensors of a device that is not open. It creates no context."""
+        return Monitor()

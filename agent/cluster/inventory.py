@@ -119,7 +119,7 @@ def _reconcile(
         _flag_if_uncounted(device, counted if matches or not any(is_ray_vendor) else None)
         for device, matches in zip(found, is_ray_vendor, strict=True)
     ]
-    missing = counted - len(found)
+    missing = counted - len(found) - max((device.left_out for device in found), default=0)
     if is_complete and missing > 0 and not any(device.fault for device in found):
         cause = f"Ray counts {plural(counted, 'GPU')} here, and the node finds {len(found)}"
         cure = "check nvidia-smi or amd-smi and dmesg there, or Ray's --num-gpus"

@@ -1,10 +1,15 @@
 """Reads a device's sensors during the timed window, and summarises the readings."""
 
+import contextlib
 import threading
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 
+from fleetbench.agent import backends
 from fleetbench.agent.backends.base import Monitor
 from fleetbench.schemas.columns import columns_of
+from fleetbench.schemas.device import Device
 from fleetbench.schemas.result import Telemetry
 
 _PERIOD_S = 0.1
@@ -15,7 +20,7 @@ class Sampler:
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        self._before = monitor.health()
+        self._before = self._health()
         self._under_load: list[Telemetry] = []
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._sample, daemon=True)
@@ -30,12 +35,26 @@ class Sampler:
 
     def summary(self) -> Telemetry:
         self.stop()
-        return summarise(self._before, self._under_load, self._monitor.health())
+        return summarise(self._before, self._under_load, self._health())
+
+    def _health(self) -> Telemetry:
+        """The time is a running total too, like the count of replays that it belongs to."""
+        reading = self._monitor.health()
+        if reading.pcie_replays is None:
+            return reading
+        return replace(reading, replay_window_s=time.monotonic())
 
     def _sample(self) -> None:
         self._under_load.append(self._monitor.sample())
         while not self._stopped.wait(_PERIOD_S):
             self._under_load.append(self._monitor.sample())
+
+
+def health_of(device: Device) -> Telemetry:
+    """Of a device that cannot be opened. Its own fault matters more than any error in this."""
+    with contextlib.suppress(Exception):
+        return summarise(Telemetry(), (), backends.load(device.backend).monitor(device).health())
+    return Telemetry()
 
 
 def summarise(before: Telemetry, under_load: Sequence[Telemetry], after: Telemetry) -> Telemetry:

@@ -42,7 +42,7 @@ class MemoryProcedure(KernelProcedure[Memory]):
         return rates_of(self.case, timing, work=2 * self._nbytes / 1e9)
 
     def _take_free_memory(self) -> tuple[int, int]:
-        free = self.session.free_bytes()
+        free = self.session.free_bytes() - self.session.unusable_bytes
         room = min(free - min(_SPARE_BYTES, free // 100), _MOST_BYTES)
         for share in _SHARES:
             nbytes = max(1, int(share * room) // GRAIN_BYTES) * GRAIN_BYTES

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from importlib.util import find_spec
 
-from fleetbench.agent.backends.base import Backend, Session
+from fleetbench.agent.backends.base import Backend, Monitor, Session
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import nvrtc
 from fleetbench.plumbing.errors import FleetbenchError, RunError, UnsupportedError, describe
@@ -34,6 +34,11 @@ class CudaBackend(Backend):
         from fleetbench.agent.backends.cuda.session import CudaSession
 
         return CudaSession(device)
+
+    def monitor(self, device: Device) -> Monitor:
+        from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
+
+        return NvmlMonitor(device.uuid or "", lambda: 0)
 
 
 def _runtime() -> tuple[dict[str, int], Fault | None]:

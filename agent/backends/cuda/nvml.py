@@ -8,7 +8,7 @@ from typing import Any
 
 import pynvml
 
-from fleetbench.agent.backends.cuda.kernel_log import KernelLog
+from fleetbench.agent.backends.kernel_log import KernelLog
 from fleetbench.agent.backends.occupancy import GpuMonitor
 from fleetbench.schemas.device import Device, Fault
 from fleetbench.schemas.result import Status, Telemetry
@@ -33,6 +33,16 @@ _RECOVERY_ACTIONS = {
     3: "drain_p2p",
     4: "drain_and_reset",
 }
+# Errors that say that the card is sick. All others say that it, or this caller, lacks a sensor.
+_SENSOR_ERRORS = {
+    pynvml.NVML_ERROR_CORRUPTED_INFOROM: "a corrupt infoROM",
+    pynvml.NVML_ERROR_GPU_IS_LOST: "the GPU is lost",
+    pynvml.NVML_ERROR_INSUFFICIENT_POWER: "a power cable is not attached",
+    pynvml.NVML_ERROR_IRQ_ISSUE: "a fault in its interrupts",
+    pynvml.NVML_ERROR_TIMEOUT: "a timeout",
+    pynvml.NVML_ERROR_UNKNOWN: "an unknown error",
+}
+_FABRIC_STATES = {1: "not started", 2: "in progress", 3: "ready"}  # 0 is a card with no fabric
 _MPS_SERVER = "nvidia-cuda-mps-server"
 SLICE_PREFIX = "MIG-"
 _NO_SLICE = Fault(
@@ -40,6 +50,17 @@ _NO_SLICE = Fault(
     "make some with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off",
     Status.UNSUPPORTED,
 )
+
+
+class _FabricInfo(ctypes.Structure):
+    """As nvml.h has it. The bindings make `state` too wide, and older ones the UUID too."""
+
+    _fields_ = (
+        ("cluster_uuid", ctypes.c_ubyte * 16),
+        ("status", ctypes.c_int),
+        ("clique", ctypes.c_uint),
+        ("state", ctypes.c_ubyte),
+    )
 
 
 def list_devices() -> list[Device]:
@@ -138,7 +159,8 @@ class NvmlMonitor(GpuMonitor):
             pynvml.nvmlDeviceRegisterEvents(self._card, kind, self._events)
         except pynvml.NVMLError:
             self._events = None
-        self._log = KernelLog(address) if (address := _address(self._card)) else None
+        self._log = KernelLog("nvidia", address) if (address := _address(self._card)) else None
+        self._errors: set[int] = set()
 
     def sample(self) -> Telemetry:
         ask = self._ask
@@ -166,6 +188,7 @@ class NvmlMonitor(GpuMonitor):
         )
 
     def health(self) -> Telemetry:
+        self._errors = set()
         ask = self._ask
         corrected = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
         uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
@@ -173,13 +196,14 @@ class NvmlMonitor(GpuMonitor):
         since_load = count(uncorrected, pynvml.NVML_VOLATILE_ECC)
         # Rows remapped for corrected and uncorrected errors; whether one is pending, and failed.
         rows = ask(pynvml.nvmlDeviceGetRemappedRows)
-        pending = rows[2] if rows else ask(pynvml.nvmlDeviceGetRetiredPagesPendingStatus)
+        pending = rows[2] if rows else self._probe(pynvml.nvmlDeviceGetRetiredPagesPendingStatus)
         banks = ask(pynvml.nvmlDeviceGetRowRemapperHistogram)
         limit = ask(pynvml.nvmlDeviceGetPowerManagementDefaultLimit)
         links = [
-            ask(pynvml.nvmlDeviceGetNvLinkState, i) for i in range(pynvml.NVML_NVLINK_MAX_LINKS)
+            self._probe(pynvml.nvmlDeviceGetNvLinkState, link)
+            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
         ]
-        return replace(
+        reading = replace(
             self.sample(),
             ecc_corrected=count(corrected, pynvml.NVML_VOLATILE_ECC),
             ecc_uncorrected=since_load,
@@ -196,8 +220,44 @@ class NvmlMonitor(GpuMonitor):
             pcie_replays=ask(pynvml.nvmlDeviceGetPcieReplayCounter),
             nvlinks=None if set(links) == {None} else sum(map(bool, links)),
             default_power_limit_w=limit / 1000 if limit else None,
-            logged_xids=self._log.xids() if self._log else None,
+            top_clock_mhz=self._top_clock_mhz(),
+            max_pcie_gen=self._probe(pynvml.nvmlDeviceGetMaxPcieLinkGeneration),
+            fabric_state=self._fabric_state(),
+            sensor_error=self._sensor_error(),  # last, as it sums up the other calls
         )
+        return self._log.added_to(reading) if self._log else reading
+
+    def _top_clock_mhz(self) -> int | None:
+        """None for a share of a card, whose load does not decide the card's clock and power."""
+        mode = self._probe(pynvml.nvmlDeviceGetVirtualizationMode)
+        if self._device is not self._card or mode == pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU:
+            return None
+        return self._probe(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM) or None
+
+    def _fabric_state(self) -> str | None:
+        if not hasattr(pynvml, "nvmlDeviceGetGpuFabricInfo"):  # due to go with CUDA 14
+            return None
+        fabric = _FabricInfo()
+        self._probe(pynvml.nvmlDeviceGetGpuFabricInfo, ctypes.pointer(fabric))
+        state = _FABRIC_STATES.get(fabric.state)
+        # The status means something only once the card has tried to join.
+        if state != "ready" or fabric.status == pynvml.NVML_SUCCESS:
+            return state
+        has_none = fabric.status == pynvml.NVML_ERROR_NOT_SUPPORTED
+        return None if has_none else f"NVML error {fabric.status}"
+
+    def _sensor_error(self) -> str:
+        errors = self._errors | self._inforom_errors
+        return next((words for code, words in _SENSOR_ERRORS.items() if code in errors), "none")
+
+    @functools.cached_property
+    def _inforom_errors(self) -> set[int]:
+        """Asked once, as it reads the card's flash memory. Many a sound card cannot answer."""
+        try:
+            pynvml.nvmlDeviceValidateInforom(self._card)
+        except pynvml.NVMLError as error:
+            return {error.value} & {pynvml.NVML_ERROR_CORRUPTED_INFOROM}
+        return set()
 
     def _is_sram_worn(self) -> bool | None:
         if not hasattr(pynvml, "c_nvmlEccSramErrorStatus_v1_t"):  # bindings from before 12.550
@@ -217,6 +277,14 @@ class NvmlMonitor(GpuMonitor):
         return None if action is None else _RECOVERY_ACTIONS.get(action, f"action {action}")
 
     def _ask(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(self._card, *arguments)
+        except pynvml.NVMLError as error:
+            self._errors.add(error.value)
+            return None
+
+    def _probe(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Asks what a sound card may refuse with any error."""
         return _ask(function, self._card, *arguments)
 
     def _processes(self) -> dict[int, str | None]:
@@ -239,7 +307,7 @@ class NvmlMonitor(GpuMonitor):
         return int(memory.used) if memory else 0
 
     def _field(self, field: int) -> int | None:
-        values = self._ask(pynvml.nvmlDeviceGetFieldValues, [field])
+        values = self._probe(pynvml.nvmlDeviceGetFieldValues, [field])
         return int(values[0].value.uiVal) if values and not values[0].nvmlReturn else None
 
     def _xids(self) -> tuple[int, ...] | None:

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fleetbench.agent.backends.base import Backend, Session
+from fleetbench.agent.backends.base import Backend, Monitor, Session
 from fleetbench.agent.backends.hip import kfd
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import hiprtc
@@ -33,11 +33,15 @@ class HipBackend(Backend):
         if not listed:
             return []
         shown, fault = _runtime()
-        if fault:  # integrated graphics without ROCm is no fault
-            listed = [card for card in listed if not card.is_integrated]
+        # A CPU's own graphics is measured only where it is the node's one GPU, and ROCm works.
+        is_integrated_wanted = not fault and all(card.is_integrated for card in listed)
+        left_out = [card for card in listed if card.is_integrated and not is_integrated_wanted]
+        note = "The CPU's integrated graphics is left out" if left_out else None
         parts = collections.Counter(card.pci_bus_id for card in listed)
         devices: dict[str, Device] = {}
         for index, card in enumerate(listed):
+            if card in left_out:
+                continue
             device = _describe(card, index, shown.get(card.pci_bus_id))
             if parts[card.pci_bus_id] > 1:
                 own_fault: Fault | None = _PARTITIONED
@@ -48,12 +52,18 @@ class HipBackend(Backend):
             else:
                 own_fault = _access_fault(card) or fault or _hidden_fault(card)
             devices.setdefault(card.pci_bus_id, replace(device, fault=own_fault))
-        return list(devices.values())
+        return [replace(each, note=note, left_out=len(left_out)) for each in devices.values()]
 
     def open(self, device: Device) -> Session:
         from fleetbench.agent.backends.hip.session import HipSession
 
         return HipSession(device)
+
+    def monitor(self, device: Device) -> Monitor:
+        from fleetbench.agent.backends.hip.smi import SmiMonitor
+
+        card = next(card for card in kfd.cards() if card.pci_bus_id == device.pci_bus_id)
+        return SmiMonitor(card, lambda: 0)
 
 
 def _runtime() -> tuple[dict[str, "Shown"], Fault | None]:

@@ -6,6 +6,7 @@ import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 ROOT = Path("/")
 
@@ -19,8 +20,13 @@ _THROTTLES = {
     0xFFF << 32: "sw_thermal",
     0xF << 44: "hw_thermal",  # the regulators' and the chip's alarms
 }
-# Navi cards are reported to raise the hot spot's bit when idle, so it counts only on a hot card.
-_HOT_SPOT_BIT, _HOT_SPOT_C, _HOT_FROM_C = 1 << 36, slice(6, 8), 95
+# Navi cards are reported to raise the hot spot's bit when idle, so it counts only near the
+# limit of 110 °C.
+_HOT_SPOT_BIT, _HOT_SPOT_C, _HOT_FROM_C = 1 << 36, slice(6, 8), 105
+# At any other performance level, the operator has chosen the clocks.
+_FREE_LEVELS = (None, "auto", "high", "profile_peak")
+# Those of Ryzens, for when the table of metrics cannot be read.
+_INTEGRATED_ARCHS = ("gfx90c", "gfx1035", "gfx1036", "gfx1037", "gfx1103", "gfx115")
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Card:
     unique_id: int
     render_minor: int
     topology: Path
+    top_clock_mhz: int | None
 
     @property
     def uuid(self) -> str | None:
@@ -46,7 +53,8 @@ class Card:
 
     @property
     def is_integrated(self) -> bool:
-        return any(kind > _CARD_FORMAT for kind in self._metrics()[2:3])
+        has_its_format = any(kind > _CARD_FORMAT for kind in self._metrics()[2:3])
+        return has_its_format or self.arch.startswith(_INTEGRATED_ARCHS)
 
     def attribute(self, name: str) -> str | None:
         return _read(self._slot / name) or None
@@ -64,21 +72,27 @@ class Card:
         return set()
 
     def throttle_reasons(self) -> tuple[str, ...] | None:
-        metrics = self._metrics()
+        metrics, level = self._metrics(), self.attribute("power_dpm_force_performance_level")
+        chosen = () if level in _FREE_LEVELS else ("application_clocks",)
         if not metrics.startswith(_NAVI_HEADER) or metrics[_THROTTLERS] == b"\xff" * 8:
-            return None
+            return chosen or None
         raised = int.from_bytes(metrics[_THROTTLERS], "little")
         if int.from_bytes(metrics[_HOT_SPOT_C], "little") < _HOT_FROM_C:
             raised &= ~_HOT_SPOT_BIT
-        return tuple(name for bits, name in _THROTTLES.items() if raised & bits)
+        return (*chosen, *(name for bits, name in _THROTTLES.items() if raised & bits))
 
-    def link_speed(self) -> float | None:
+    def link_speed(self, which: Literal["current", "max"]) -> float | None:
         """In GT/s, of the slowest link on the way to the host. The card has a switch of its own."""
         path = self._slot.resolve()
-        texts = (_read(each / "current_link_speed") for each in (path, *path.parents))
+        texts = (_read(each / f"{which}_link_speed") for each in (path, *path.parents))
         return min(
             (float(m[1]) for t in texts if (m := re.match(r"([0-9.]+) GT/s", t))), default=None
         )
+
+    def replays(self) -> int | None:
+        """On gfx12 the driver has no counter, and always says 0."""
+        count = self.attribute("pcie_replay_count") or ""
+        return int(count) if count.isdecimal() and not self.arch.startswith("gfx12") else None
 
     def bad_pages(self) -> list[str] | None:
         """Each page's state: R is retired, P pending, and F could not be retired."""
@@ -127,6 +141,7 @@ def _card(node: Path, facts: dict[str, int]) -> Card:
         unique_id=facts.get("unique_id", 0),
         render_minor=facts.get("drm_render_minor", 0),
         topology=node,
+        top_clock_mhz=facts.get("max_engine_clk_fcompute") or None,
     )
 
 

@@ -28,6 +28,8 @@ def _hipblaslt(session: GpuSession, case: Gemm, arch: str) -> Implementation:
 
 class HipSession(GpuSession):
     unit_name = "CU"
+    # hipMemGetInfo leaves out what the runtime needs for code, queues and scratch memory.
+    unusable_bytes = 2**29
     library_name = "hipBLASLt"
     library: ClassVar = {Gemm.op: _hipblaslt}
 

@@ -10,9 +10,10 @@ import dataclasses
 import re
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 from fleetbench.agent.backends.hip.kfd import Card
+from fleetbench.agent.backends.kernel_log import KernelLog
 from fleetbench.agent.backends.occupancy import GpuMonitor
 from fleetbench.schemas.result import Telemetry
 
@@ -43,13 +44,14 @@ class SmiMonitor(GpuMonitor):
         super().__init__(allocated)
         self._card = card
         self._handle = _find(card.pci_bus_id) if amdsmi else None
+        self._log = KernelLog("amd", card.pci_bus_id)
 
     def sample(self) -> Telemetry:
         metrics = self._metrics()
         cap = self._ask("amdsmi_get_power_cap_info", 0)
         has_ecc = self._has_ecc()
         # On PCIe 5, Navi4's own table says generation 1.
-        speed = round(10 * (self._card.link_speed() or 0)) or metrics.pcie_link_speed
+        generation = self._generation("current") or _PCIE_GENERATIONS.get(metrics.pcie_link_speed)
         # Each of these reads 0 where the card does not report it.
         return Telemetry(
             clock_mhz=metrics.average_gfxclk_frequency or metrics.current_gfxclk or None,
@@ -59,7 +61,7 @@ class SmiMonitor(GpuMonitor):
             temperature_c=metrics.temperature_hotspot or metrics.temperature_edge or None,
             memory_temperature_c=metrics.temperature_mem or None,
             throttle_reasons=self._card.throttle_reasons(),
-            pcie_gen=_PCIE_GENERATIONS.get(speed),
+            pcie_gen=generation,
             pcie_width=metrics.pcie_link_width or None,
             ecc_enabled=has_ecc,
         )
@@ -68,14 +70,15 @@ class SmiMonitor(GpuMonitor):
         sample = self.sample()
         errors = self._ask("amdsmi_get_gpu_total_ecc_count") if sample.ecc_enabled else None
         cap = self._ask("amdsmi_get_power_cap_info", 0)
-        replays = self._card.attribute("pcie_replay_count")
         sample = dataclasses.replace(
-            sample,
+            self._log.added_to(sample),
             ecc_corrected=errors.correctable_count if errors else None,
             ecc_uncorrected=errors.uncorrectable_count if errors else None,
             ecc_uncorrected_since_load=errors.uncorrectable_count if errors else None,
-            pcie_replays=int(replays) if replays and replays.isdecimal() else None,
+            pcie_replays=self._card.replays(),
             default_power_limit_w=(cap and cap.default_power_cap / 1e6) or None,
+            top_clock_mhz=self._card.top_clock_mhz,
+            max_pcie_gen=self._generation("max"),
         )
         if (pages := self._card.bad_pages()) is None:
             return sample
@@ -96,6 +99,9 @@ class SmiMonitor(GpuMonitor):
 
     def _load_pct(self) -> int:
         return int(self._card.attribute("gpu_busy_percent") or 0)
+
+    def _generation(self, which: Literal["current", "max"]) -> int | None:
+        return _PCIE_GENERATIONS.get(round(10 * (self._card.link_speed(which) or 0)))
 
     def _metrics(self) -> SimpleNamespace:
         values = dict.fromkeys(_METRICS)

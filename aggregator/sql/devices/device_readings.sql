@@ -6,6 +6,7 @@ WITH sensors AS (
         device_id,
         arg_max(pcie_width, (last_place, pcie_width)) AS pcie_width,
         arg_max(pcie_gen, (last_place, pcie_gen)) AS pcie_gen,
+        arg_max(max_pcie_gen, (last_place, max_pcie_gen)) AS max_pcie_gen,
         arg_max(nvlinks, (last_place, nvlinks)) AS nvlinks,
         arg_max(power_limit_w, (last_place, -power_limit_w)) AS power_limit_w,
         arg_max(default_power_limit_w, last_place) AS default_power_limit_w,

@@ -6,13 +6,30 @@ WITH suspects AS MATERIALIZED (
     WHERE ecc_uncorrected > 0 OR ecc_uncorrected_since_load > 0 OR ecc_uncorrected_lifetime > 0
         OR remap_failed OR remap_pending OR sram_threshold_exceeded OR recovery_action <> 'none'
         OR full_banks > 0 OR rows_remapped_for_corrected > most_rows_remapped_for_corrected()
-        OR pcie_replays > 0
+        OR pcie_replays > 0 OR ecc_corrected > most_corrected_in_a_case()
+    UNION SELECT device_id FROM counted WHERE fabric_state <> 'ready'
+    UNION SELECT device_id FROM counted WHERE sensor_error <> 'none'
+    UNION SELECT device_id FROM counted WHERE top_clock_mhz > 0
+        AND is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s)
     -- Each search in a list stands alone, so that DuckDB can skip the files that lack the value.
     UNION SELECT device_id FROM counted WHERE xids[1] IS NOT NULL
     UNION SELECT device_id FROM counted WHERE logged_xids[1] IS NOT NULL
+    UNION SELECT device_id FROM counted WHERE logged_events[1] IS NOT NULL
+    UNION SELECT device_id FROM counted WHERE list_contains(throttle_reasons, 'sw_thermal')
+        AND burn_s > 0
     UNION SELECT device_id FROM counted WHERE list_contains(throttle_reasons, 'hw_slowdown')
     UNION SELECT device_id FROM counted WHERE list_contains(throttle_reasons, 'hw_thermal')
     UNION SELECT device_id FROM counted WHERE list_contains(throttle_reasons, 'hw_power_brake')
+),
+their_results AS (
+    SELECT
+        *,
+        is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s)
+            AS is_low,
+        is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c) AS is_hot,
+        -- Imports and older releases have only the log's Xids, and no times.
+        coalesce(logged_events, ['xid_' || xid FOR xid IN logged_xids]) AS events
+    FROM counted SEMI JOIN suspects USING (device_id)
 )
 SELECT
     device_id, run_id, place,
@@ -21,19 +38,40 @@ SELECT
     bool_or(remap_pending) AS remap_pending,
     bool_or(sram_threshold_exceeded) AS sram_threshold_exceeded,
     arg_max(recovery_action, recovery_action <> 'none') AS recovery_action,
+    -- A card with no NVLinks that computes has no need of a fabric.
+    arg_max(fabric_state, (fabric_state <> 'ready', fabric_state))
+        FILTER (nvlinks IS NOT NULL OR status <> 'ok' OR fabric_state = 'ready') AS fabric_state,
+    arg_max(sensor_error, (sensor_error <> 'none', sensor_error)) AS sensor_error,
     max(rows_remapped_for_corrected) AS rows_remapped_for_corrected,
     max(full_banks) AS full_banks,
+    max(ecc_corrected) AS ecc_corrected_in_a_case,
     sum(ecc_uncorrected) AS ecc_uncorrected,
     max(ecc_uncorrected_since_load) AS ecc_uncorrected_since_load,
     min(ecc_uncorrected_lifetime) AS ecc_uncorrected_lifetime_at_start,
     max(ecc_uncorrected_lifetime) AS ecc_uncorrected_lifetime,
     list_distinct(flatten(list(xids) FILTER (len(xids) > 0))) AS xids,
-    arg_max(logged_xids, len(logged_xids)) AS logged_xids,
+    max({length: len(events), events: events, times: logged_times}) FILTER (events IS NOT NULL)
+        AS log,
     bool_or(list_contains(throttle_reasons, 'hw_thermal')) AS hw_thermal,
     bool_or(list_contains(throttle_reasons, 'hw_power_brake')) AS hw_power_brake,
     bool_or(list_contains(throttle_reasons, 'hw_slowdown')) AS hw_slowdown,
     max(temperature_c) AS temperature_c,
-    sum(pcie_replays) / greatest(1, sum(window_s) / 60) AS replays_a_minute,
+    bool_or(is_hot) AS was_burn_hot,
+    max(temperature_c) FILTER (is_hot) AS burn_temperature_c,
+    bool_or(is_low) AS is_clock_low,
+    min({
+        clock_mhz: clock_mhz, top_clock_mhz: top_clock_mhz, power_w: power_w,
+        power_limit_w: power_limit_w, reasons: throttle_reasons
+    }) FILTER (is_low) AS low_clock,
+    sum(pcie_replays) / greatest(1, sum(coalesce(replay_window_s, window_s)) / 60)
+        AS replays_a_minute,
+    bool_or(is_failed(status)) AS has_failed,
+    -- Where the driver does not say whether it wants a recovery, the memory test must have passed.
+    coalesce(
+        bool_or(status = 'ok' AND (recovery_action = 'none' OR op = 'memory'))
+            AND bool_or(recovery_action <> 'none' OR remap_pending) IS NOT true,
+        false
+    ) AS is_recovered,
     bool_or(op = 'memory' AND status = 'ok') AS has_passed_memory_test
-FROM counted SEMI JOIN suspects USING (device_id)
+FROM their_results
 GROUP BY device_id, run_id, place;

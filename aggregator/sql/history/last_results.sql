@@ -27,6 +27,7 @@ SELECT
     clock_mhz, memory_clock_mhz, temperature_c, power_w, power_limit_w,
     coalesce(list_has_any(throttle_reasons, ['sw_thermal', 'hw_thermal']), false) AS is_too_hot,
     list_has_any(throttle_reasons, ['hw_power_brake', 'hw_slowdown']) AS is_braked,
+    is_clock_set(throttle_reasons) AS has_set_clock,
     driver_version, library_version, compiler_version, vbios, algorithm, ecc_enabled,
     coalesce(ecc_corrected + ecc_uncorrected, ecc_corrected, ecc_uncorrected) AS ecc_errors,
     pcie_gen, pcie_width

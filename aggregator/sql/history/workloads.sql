@@ -10,6 +10,7 @@ SELECT
     method_version, unit_of(op, dtype) AS unit, coalesce(borrowed, false) AS borrowed,
     burn_s IS NOT NULL OR audit IS true AS is_audited,
     coalesce(least(m, n, k), elements) AS size,
+    coalesce(default_power_limit_w, power_limit_w) AS rated_power_w,
     -- Only a large case comes near the card's peak. The memory test takes all the memory there is.
     coalesce(least(m, n, k) >= 4096, elements >= 2 ** 26, op = 'memory', false) AS is_large,
     -- Libraries are several times slower on rows that are not aligned.

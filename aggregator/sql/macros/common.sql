@@ -27,6 +27,10 @@ CREATE MACRO middle_of(rates) AS list_aggregate(rates, 'quantile_disc', 0.5);
 -- A standard deviation that a few outliers do not widen.
 CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 
+-- Whether the driver says that a setting holds the clock down.
+CREATE MACRO is_clock_set(throttle_reasons) AS
+list_has_any(throttle_reasons, ['application_clocks', 'display_clock', 'sync_boost']);
+
 -- Findings are sorted worst first by these.
 CREATE MACRO action_rank(action) AS
 list_position(['replace', 'reset', 'inspect', 'configure', 'retest', 'none'], action);
@@ -46,7 +50,7 @@ if(now <> other, format('{}: {}, {} {}', what, now, against, other), NULL);
 -- What to do about a slow result. A sensor can confirm a single result. Any other cause takes a
 -- second slow result, or other devices that slowed too.
 CREATE MACRO action_for(cause_code, is_confirmed) AS CASE
-    WHEN cause_code = 'power_limit' THEN 'configure'
+    WHEN cause_code IN ('power_limit', 'clock_setting') THEN 'configure'
     WHEN cause_code IN ('heat', 'power_brake') THEN 'inspect'
     WHEN cause_code = 'ecc' THEN 'reset'
     WHEN NOT is_confirmed THEN 'retest'

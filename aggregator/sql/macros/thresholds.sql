@@ -14,7 +14,8 @@ CREATE MACRO lasting_results() AS 8;
 -- How many of a series' latest results are judged.
 CREATE MACRO recent_results() AS 14;
 -- A card may lose this much in another slot, where it has other cooling, and still keep its level.
-CREATE MACRO move_allowance() AS 0.10;
+-- A host copy is the slot's more than the card's, and slots differ eightfold.
+CREATE MACRO move_allowance(op) AS if(op = 'host-copy', 0.90, 0.10);
 
 -- A series' standard deviation, from the steps between successive results, so that neither a fall
 -- nor a drift passes for noise. With normal noise, 60% of steps are under 1.19 deviations.
@@ -30,6 +31,9 @@ slowdown_limit(deviation, 4 + 16 / peers, 0.03 + 0.20 / peers);
 -- Other work on a host slows its copies, so only a large loss counts there. A link that has lost
 -- half its lanes, or a generation, loses half.
 CREATE MACRO least_limit_of(op) AS if(op = 'host-copy', 0.30, 0);
+-- A card that its slot alone powers, such as an L4, runs at about half its top clock. How far it
+-- gets on so little power varies more from chip to chip.
+CREATE MACRO least_peer_limit_of(power_limit_w) AS if(power_limit_w <= 75, 0.15, 0);
 -- These stand in where nothing shows the noise: for a cohort or an accepted rate, and in `compare`.
 CREATE MACRO assumed_limit() AS 0.04;
 CREATE MACRO assumed_pair_limit() AS 0.05;
@@ -77,16 +81,46 @@ CREATE MACRO carry_allowance(devices) AS if(devices >= fewest_like_devices(), 0.
 CREATE MACRO failing_kernel_loss() AS 0.25;
 
 -- Against a reference rate. An audited case, such as a burn, reads each output back, which takes
--- time.
-CREATE MACRO reference_limit(is_audited) AS if(is_audited, 0.25, 0.15);
+-- time. A short run on one card is a rough figure, and that of another matrix kernel is rougher.
+CREATE MACRO reference_limit(is_strong, is_audited, is_like_code) AS
+CASE WHEN is_strong AND NOT is_audited THEN 0.15 WHEN is_like_code THEN 0.25 ELSE 0.40 END;
+-- Tuned code under this share of even a rough figure fails.
+CREATE MACRO least_reference_share() AS 0.5;
 CREATE MACRO least_pct_of_peak() AS 10;
 
--- A sound copy reaches 0.75 to 0.87 of its link's rate. Under the second share it fails.
-CREATE MACRO usual_link_share() AS 0.6;
+-- A sound copy reaches 0.75 to 0.87 of its link's rate, or 0.39 behind an older switch.
 CREATE MACRO least_link_share() AS 0.25;
 
 -- Health.
 CREATE MACRO most_rows_remapped_for_corrected() AS 10;
-CREATE MACRO most_replays_a_minute(pcie_gen) AS if(pcie_gen >= 5, 31, 16);
+CREATE MACRO most_corrected_in_a_case() AS 1000;
+CREATE MACRO most_uncorrected_in_a_life() AS 20;
+-- DCGM warns of more replays than the first, and its diagnostic fails more than the second.
+CREATE MACRO usual_replays_a_minute(pcie_gen) AS if(pcie_gen >= 5, 31, 16);
+CREATE MACRO most_replays_a_minute() AS 80;
+CREATE MACRO rare_share() AS 0.05;
 CREATE MACRO narrowest_wired_link() AS 8;
+-- Among fewer cards of a node, one with a lesser link may only have another kind of slot.
+CREATE MACRO fewest_cards_on_a_node() AS 4;
+-- A logged event's time is reckoned by its node's clock, so it moves when that is set.
+CREATE MACRO clock_step_s() AS 60;
+
+-- Under a large matrix product, a sound card runs at its power limit or near its top clock.
+-- NULL means that the result cannot tell: in a short window, sensors may still show the idle card.
+CREATE MACRO least_load_share() AS 0.7;
+CREATE MACRO is_clock_low_in(
+    clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s
+) AS CASE
+    WHEN top_clock_mhz > 0 AND least(m, n, k) >= 4096 AND coalesce(window_s >= 1, true) THEN
+        clock_mhz < least_load_share() * top_clock_mhz
+            AND power_w < least_load_share() * power_limit_w
+END;
+-- A sound H100 raises `sw_thermal` for a moment now and then, at 76 °C or less. A short burn that
+-- stays cool does not show that a long one would, and gives NULL.
+CREATE MACRO is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c) AS CASE
+    WHEN burn_s IS NULL OR throttle_reasons IS NULL OR temperature_c IS NULL THEN NULL
+    WHEN list_contains(throttle_reasons, 'sw_thermal')
+        AND (temperature_c >= 80 OR memory_temperature_c >= 90) THEN true
+    WHEN burn_s >= 60 THEN false
+END;
 CREATE MACRO is_capped(power_limit_w, usual_w) AS power_limit_w < 0.98 * usual_w;

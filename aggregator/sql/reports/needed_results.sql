@@ -6,12 +6,17 @@ WITH old AS NOT MATERIALIZED (
     SELECT
         *,
         -- As in `device_facts`.
-        (node, pci_bus_id, node_is_whole, pcie_width, pcie_gen, nvlinks, power_limit_w,
-            default_power_limit_w, ecc_enabled)::TEXT AS facts,
+        (node, pci_bus_id, node_is_whole, pcie_width, pcie_gen, max_pcie_gen, nvlinks,
+            power_limit_w, default_power_limit_w, ecc_enabled)::TEXT AS facts,
         -- As in `health_history`.
         (remap_failed, remap_pending, sram_threshold_exceeded, recovery_action, full_banks,
             rows_remapped_for_corrected, ecc_uncorrected_since_load, ecc_uncorrected_lifetime,
-            logged_xids, throttle_reasons IS NULL, pcie_replays IS NULL)::TEXT AS health
+            logged_xids, logged_events, logged_times, fabric_state, sensor_error,
+            throttle_reasons IS NULL, pcie_replays IS NULL)::TEXT AS health,
+        -- These differ from case to case, and only their latest counts.
+        (is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s),
+            is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c)
+        )::TEXT AS load
     FROM counted
     WHERE place <= (SELECT max(place) FROM run_order WHERE started_at < getvariable('cut_off'))
 ),
@@ -55,7 +60,7 @@ WHERE is_failed(status) OR reason_code = 'unkillable' OR ecc_corrected > 0 OR ec
     OR list_has_any(throttle_reasons, ['hw_slowdown', 'hw_thermal', 'hw_power_brake'])
 -- The first and the last result of a series with each status and each set of facts.
 UNION ALL SELECT run_id, device_id, case_id, impl FROM old
-WINDOW alike AS (PARTITION BY series_id, status, reason_code, hash(facts, health))
+WINDOW alike AS (PARTITION BY series_id, status, reason_code, hash(facts, health, load))
 QUALIFY place IN (min(place) OVER alike, max(place) OVER alike)
 -- The results on both sides of each change in a device's health.
 UNION ALL SELECT run_id, device_id, case_id, impl

@@ -1,18 +1,29 @@
 -- One row for each series that is far under its reference rate, or under a tenth of its card's
 -- peak.
 CREATE TABLE below_reference AS
-WITH low AS (
+WITH sound_libraries AS (
+    SELECT DISTINCT device_id FROM speed_checks JOIN workloads USING (comparison_key)
+    WHERE impl <> 'fleetbench' AND op = 'gemm' AND rate >= reference_threshold
+),
+low AS (
     SELECT
         speed_checks.*, case_id, impl,
+        is_far_under_peak OR is_far_under_reference AS is_far_under,
         if(is_far_under_peak, peak_rate, reference_rate) AS expected,
-        if(is_far_under_peak, peak_rate * least_pct_of_peak() / 100, reference_threshold)
-            AS threshold
+        CASE
+            WHEN is_far_under_peak THEN peak_rate * least_pct_of_peak() / 100
+            WHEN is_far_under_reference AND NOT is_reference_binding THEN half_reference
+            ELSE reference_threshold
+        END AS threshold
     FROM speed_checks
     JOIN workloads USING (comparison_key)
     LEFT JOIN (FROM capped_devices WHERE is_shared) AS cap USING (device_id)
     -- `power_caps` warns of a shared cap, so a rate that the cap explains is not named again.
-    WHERE is_far_under_peak OR is_under_reference
-        AND rate < reference_threshold * least(1, cap.power_limit_w / reference_power_w)
+    WHERE (is_far_under_peak OR is_under_reference
+            AND rate < reference_threshold * least(1, cap.power_limit_w / reference_power_w))
+        -- If the library is up to speed on this card, it is our kernel that is slow there.
+        AND (is_far_under OR is_reference_binding OR impl <> 'fleetbench' OR op <> 'gemm'
+            OR device_id NOT IN (FROM sound_libraries))
 ),
 -- A reference says little of the cause, so the series' own past or its peers speak first.
 best_clues AS (
@@ -50,8 +61,7 @@ explained AS (
 )
 SELECT
     'reference' AS kind,
-    if(is_far_under_peak OR is_reference_binding AND is_chance IS NULL, 'fail', 'warn')
-        AS severity,
+    if(is_far_under OR is_reference_binding AND is_chance IS NULL, 'fail', 'warn') AS severity,
     if(
         severity = 'warn' AND cause_code = 'unexplained', 'none',
         action_for(

@@ -6,9 +6,11 @@ WITH last_known AS (
     ORDER BY place DESC
 )
 SELECT
-    'health' AS kind, 'fail' AS severity, 'inspect' AS action, 'pcie_replays' AS cause_code,
+    'health' AS kind, if(replays_a_minute > most_replays_a_minute(), 'fail', 'warn') AS severity,
+    'inspect' AS action, 'pcie_replays' AS cause_code,
     format('{:.0f} PCIe replays a minute', replays_a_minute) AS cause,
     device_id, last_known.run_id, last_known.measured_at,
-    replays_a_minute AS observed, most_replays_a_minute(pcie_gen) AS threshold
+    replays_a_minute AS observed,
+    if(severity = 'fail', most_replays_a_minute(), usual_replays_a_minute(pcie_gen)) AS threshold
 FROM last_known JOIN device_readings USING (device_id)
 WHERE observed > threshold;

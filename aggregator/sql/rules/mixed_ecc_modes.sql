@@ -1,10 +1,17 @@
 -- One row for each device whose ECC mode is not that of most like devices. At a tie, on is usual.
+-- Hosts that have always had the other mode, and are not rare, were set up so on purpose.
 CREATE TABLE mixed_ecc_modes AS
-WITH compared AS (
+WITH nodes_with_both AS (
+    SELECT facts.node, sku FROM device_facts AS facts JOIN last_seen USING (device_id)
+    GROUP BY ALL HAVING count(DISTINCT ecc_enabled) > 1
+),
+compared AS (
     SELECT
         *,
         count(ecc_enabled) OVER like_devices AS devices,
-        2 * count(*) FILTER (ecc_enabled) OVER like_devices >= devices AS is_usually_on
+        2 * count(*) FILTER (ecc_enabled) OVER like_devices >= devices AS is_usually_on,
+        count(*) OVER (PARTITION BY sku, peer_labels, ecc_enabled) < rare_share() * devices
+            AS is_rare
     FROM device_readings
     WINDOW like_devices AS (PARTITION BY sku, peer_labels)
 )
@@ -14,4 +21,7 @@ SELECT
     device_id, run_id, measured_at, ecc_enabled::INTEGER AS observed, devices AS samples,
     true AS is_state
 FROM compared
-WHERE ecc_enabled <> is_usually_on;
+WHERE ecc_enabled <> is_usually_on AND (is_rare OR EXISTS (
+    FROM nodes_with_both AS mixed
+    WHERE mixed.node IS NOT DISTINCT FROM compared.node AND mixed.sku = compared.sku
+));

@@ -1,5 +1,5 @@
 -- One row for each host copy that is far under what its PCIe link carries. A switch above the card
--- may be the narrower part by design, so only a very large shortfall fails.
+-- may be the narrower part by design, so only a very large shortfall counts.
 CREATE TABLE slow_host_copies AS
 WITH copies AS (
     SELECT
@@ -10,12 +10,10 @@ WITH copies AS (
     WHERE op = 'host-copy' AND is_current
 )
 SELECT
-    'reference' AS kind,
-    if(rate < least_link_share() * link_rate, 'fail', 'warn') AS severity,
-    'inspect' AS action, 'host_link' AS cause_code,
+    'reference' AS kind, 'fail' AS severity, 'inspect' AS action, 'host_link' AS cause_code,
     format('far under its link, PCIe {} x{}', pcie_gen, pcie_width) AS cause,
     device_id, comparison_key, run_id, measured_at,
     rate AS observed, link_rate AS expected, 1 AS samples,
-    link_rate * if(severity = 'fail', least_link_share(), usual_link_share()) AS threshold
+    least_link_share() * link_rate AS threshold
 FROM copies
-WHERE rate < usual_link_share() * link_rate;
+WHERE observed < threshold;

@@ -10,6 +10,8 @@ unaccepted AS MATERIALIZED (
         arg_max(
             COLUMNS('^(arch|borrowed|comparison_key|run_id|measured_at|reason|ecc_errors)$'), place
         ),
+        arg_max(library_version, place) AS library_version,
+        arg_max(concat_ws(' ', kernel_id, library_version), place) AS code,
         arg_min(measured_at, place) AS since,
         max(place) AS last_place,
         count(*) AS samples,
@@ -22,48 +24,67 @@ unaccepted AS MATERIALIZED (
     )
     GROUP BY device_id, case_id, impl
 ),
--- For the cases that went wrong, how each card of that architecture last fared.
-last_outcomes AS (
-    SELECT arch, case_id, impl, device_id, arg_max(status, place) AS status
+-- For the cases that went wrong, the passes and wrong results of all cards of that architecture.
+-- Only a pass of the same code speaks for it, as a later release may have mended its fault.
+outcomes AS MATERIALIZED (
+    SELECT
+        arch, case_id, impl, device_id, status, place,
+        concat_ws(' ', kernel_id, library_version) AS code
     FROM (
-        SELECT arch, case_id, impl, device_id, status, place FROM last_results WHERE is_current
-        UNION ALL
-        SELECT arch, case_id, impl, device_id, status, place FROM failed_results
-        WHERE status = 'wrong'
+        FROM last_results WHERE status = 'ok'
+        UNION ALL BY NAME FROM failed_results WHERE status = 'wrong'
     )
     SEMI JOIN unaccepted USING (arch, case_id)
     SEMI JOIN device_readings USING (device_id)
-    GROUP BY ALL
 ),
-architectures AS (
+each_code AS (
     SELECT
-        arch, case_id,
-        count(*) FILTER (impl = 'fleetbench') AS cards,
-        bool_and(status = 'wrong') FILTER (impl = 'fleetbench') AS all_fail_our_kernel,
-        bool_and(status = 'ok') FILTER (impl <> 'fleetbench') AS all_pass_library
-    FROM last_outcomes
-    GROUP BY arch, case_id
+        arch, case_id, impl, code, device_id, arg_max(status, place) = 'wrong' AS fails,
+        count(DISTINCT device_id) OVER (PARTITION BY arch, case_id, impl) AS cards_with_any_code
+    FROM outcomes GROUP BY arch, case_id, impl, code, device_id
+),
+-- Our kernel and the library are each other's second opinion.
+second_opinions AS (
+    SELECT
+        arch, case_id, device_id, impl <> 'fleetbench' AS is_on_our_kernel,
+        arg_max(status, (place, status)) = 'ok' AS passes
+    FROM outcomes GROUP BY ALL
+),
+suspect_code AS (
+    SELECT arch, case_id, impl, code, count(*) AS cards, bool_and(passes) AS all_pass_the_other
+    FROM (SELECT *, impl = 'fleetbench' AS is_on_our_kernel FROM each_code)
+    LEFT JOIN second_opinions USING (arch, case_id, device_id, is_on_our_kernel)
+    GROUP BY arch, case_id, impl, code
+    HAVING bool_and(fails) AND cards >= least(max(cards_with_any_code), fewest_like_devices())
 ),
 blamed AS (
-    SELECT *, CASE
-        WHEN times_wrong = 0 THEN
-            ('digest', 'replace', 'its output differs from that of its peers, on the same data')
-        WHEN ecc_errors > 0 THEN ('ecc', 'replace', 'ECC errors under load: ' || ecc_errors)
-        WHEN borrowed THEN
-            ('wrong_result', 'retest', 'the card or another architecture''s kernel is the suspect')
-        WHEN impl <> 'fleetbench' OR NOT all_fail_our_kernel THEN NULL
-        WHEN all_pass_library AND cards > 1 THEN ('fleetbench', 'configure', format(
-            'fleetbench is the suspect: all {} {} cards fail its kernel and pass the library',
-            cards, arch
-        ))
-        WHEN all_pass_library THEN ('wrong_result', 'retest', format(
-            'the card or fleetbench is the suspect: the only {} card passes the library', arch
-        ))
-        WHEN cards > 2 AND all_pass_library IS NULL THEN ('wrong_result', 'retest', format(
-            'all {} {} cards fail, so try the library too (--impl both)', cards, arch
-        ))
-    END::STRUCT(code TEXT, action TEXT, words TEXT) AS blame
-    FROM unaccepted LEFT JOIN architectures USING (arch, case_id)
+    SELECT
+        *,
+        if(impl = 'fleetbench', impl, coalesce(library_version, impl)) AS suspect,
+        if(impl = 'fleetbench', 'the library', 'our own kernel') AS other,
+        CASE
+            WHEN times_wrong = 0 THEN
+                ('digest', 'replace', 'its output differs from that of its peers, on the same data')
+            WHEN ecc_errors > 0 THEN ('ecc', 'replace', 'ECC errors under load: ' || ecc_errors)
+            WHEN borrowed THEN (
+                'wrong_result', 'retest',
+                'the card or another architecture''s kernel is the suspect'
+            )
+            WHEN all_pass_the_other AND cards > 1 THEN (
+                if(impl = 'fleetbench', impl, 'library'), 'configure',
+                format(
+                    '{} is the suspect: all {} {} cards fail its kernel and pass {}',
+                    suspect, cards, arch, other
+                )
+            )
+            WHEN all_pass_the_other THEN ('wrong_result', 'retest', format(
+                'the card or {} is the suspect: the only {} card passes {}', suspect, arch, other
+            ))
+            WHEN cards > 2 AND all_pass_the_other IS NULL THEN ('wrong_result', 'retest', format(
+                'all {} {} cards fail, so try {} too (--impl both)', cards, arch, other
+            ))
+        END::STRUCT(code TEXT, action TEXT, words TEXT) AS blame
+    FROM unaccepted LEFT JOIN suspect_code USING (arch, case_id, impl, code)
 )
 SELECT
     'corruption' AS kind, 'fail' AS severity,

@@ -29,6 +29,10 @@ found AS (
         ('power_brake', CASE WHEN is_braked AND NOT is_too_hot THEN
             'slowed by its hardware, as when the power supply falters'
         END),
+        ('clock_setting', CASE WHEN has_set_clock
+                AND (own.clock_mhz < 0.99 * other.clock_mhz) IS NOT false THEN
+            'its clock is set low'
+        END),
         ('ecc', CASE WHEN ecc_errors > 0 THEN 'ECC errors under load: ' || ecc_errors END),
         ('library', CASE WHEN impl <> 'fleetbench' AND case_id IN sound_with_our_kernel THEN
             'the library alone: our own kernel is not slow'

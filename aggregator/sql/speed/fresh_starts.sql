@@ -5,7 +5,6 @@ WITH moves AS (
     SELECT
         device_id,
         max(last_place) + 1 AS from_place,
-        1 - move_allowance() AS kept_share,
         arg_max(concat_ws(' ', earlier.node, earlier.pci_bus_id), last_place) AS moved_from
     FROM device_facts AS earlier JOIN device_status AS now USING (device_id)
     WHERE NOT is_missing(earlier.status)
@@ -19,14 +18,16 @@ caps AS (
 ),
 changes AS (
     SELECT
-        device_id, max(from_place) AS from_place, product(kept_share) AS kept_share,
+        device_id, max(from_place) AS from_place, max(kept_share) AS kept_with_cap,
         any_value(moved_from) AS moved_from
     FROM (FROM moves UNION ALL BY NAME FROM caps)
     GROUP BY device_id
 ),
 -- A test that has not run since the change keeps its level, and with that any finding.
 retested AS (
-    SELECT series_id, from_place, kept_share, moved_from
+    SELECT
+        series_id, from_place, moved_from,
+        coalesce(kept_with_cap, 1) * if(moved_from IS NULL, 1, 1 - move_allowance(op)) AS kept_share
     FROM last_results JOIN changes USING (device_id)
     WHERE status = 'ok'
     QUALIFY max(place) OVER (PARTITION BY device_id, case_id, impl) >= from_place

@@ -18,10 +18,10 @@ SELECT
         WHEN has_gained THEN lasting_best
         ELSE set_level
     END AS level_result_rate,
-    -- Like cards may sit in hosts with unlike links, which `weak_links` judges.
+    -- A host copy's peers are in its own host, on a like link. `weak_links` judges the link.
     concat_ws(
         ' ', peer_labels, if(latest.ecc_enabled, NULL, 'ECC ' || latest.ecc_enabled),
-        if(op = 'host-copy', 'PCIe ' || latest.pcie_gen || ' x' || latest.pcie_width, NULL)
+        if(op = 'host-copy', concat(node, ' PCIe ', latest.pcie_gen, ' x', latest.pcie_width), NULL)
     ) AS peer_group
 FROM last_results AS latest
 JOIN series_pasts USING (series_id)

@@ -42,5 +42,8 @@ sound_groups AS (
 SELECT
     sound_groups.*,
     -- The spread between devices is never taken as less than one device's noise from run to run.
-    greatest(peer_limit_of(greatest(spread, noise), peers), least_limit_of(op)) AS peer_limit
+    greatest(
+        peer_limit_of(greatest(spread, noise), peers),
+        least_limit_of(op), least_peer_limit_of(rated_power_w)
+    ) AS peer_limit
 FROM sound_groups JOIN workloads USING (comparison_key) LEFT JOIN noises USING (comparison_key);

@@ -17,10 +17,14 @@ SELECT
         WHEN own_past.rate < peer_threshold THEN NOT is_accepted
         WHEN peers >= fewest_like_devices() THEN false
     END AS is_slower_than_peers,
-    reference_matches.* EXCLUDE (comparison_key, is_strong),
+    reference_matches.* EXCLUDE (comparison_key, ecc_enabled, is_strong, is_tuned),
     -- A reference holds only at the power at which it was measured.
     is_strong AND is_capped(power_limit_w, reference_power_w) IS NOT true AS is_reference_binding,
     own_past.rate < reference_threshold AND NOT is_accepted AS is_under_reference,
+    -- A rate falls at most as far as the power that it may draw.
+    least_reference_share() * reference_rate * least(1, power_limit_w / reference_power_w)
+        AS half_reference,
+    is_tuned AND own_past.rate < half_reference AND NOT is_accepted AS is_far_under_reference,
     100 * own_past.rate / nullif(pct_of_peak, 0) AS peak_rate,
     is_large AND (is_aligned OR workloads.impl = 'fleetbench')
         AND pct_of_peak < least_pct_of_peak() AND NOT is_accepted AS is_far_under_peak,
@@ -35,4 +39,5 @@ JOIN last_results USING (series_id, comparison_key, place)
 JOIN workloads USING (comparison_key)
 JOIN (SELECT series_id, previous_rate FROM series_pasts) USING (series_id)
 LEFT JOIN peer_levels USING (comparison_key, peer_group)
-LEFT JOIN reference_matches USING (comparison_key);
+LEFT JOIN reference_matches ON reference_matches.comparison_key = own_past.comparison_key
+    AND reference_matches.ecc_enabled IS NOT DISTINCT FROM last_results.ecc_enabled;

@@ -30,7 +30,7 @@ paired AS MATERIALIZED (
         b.temperature_c - a.temperature_c AS warmer_c,
         concat_ws(' ', b.driver_version, b.library_version, b.compiler_version) AS software,
         least_limit_of(b.op) AS least_limit,
-        coalesce(a.node <> b.node OR a.pci_bus_id <> b.pci_bus_id, false) AS has_moved
+        if(a.node <> b.node OR a.pci_bus_id <> b.pci_bus_id, move_allowance(b.op), 0) AS move_loss
     FROM (FROM sides WHERE NOT is_after) AS a
     FULL JOIN (FROM sides WHERE is_after) AS b USING (device_id, case_id, impl)
 ),
@@ -58,7 +58,7 @@ comparable AS MATERIALIZED (
         series_id, comparison_key, device_id, place, software, warmer_c, is_too_hot, least_limit,
         concat_ws(' ', node, sku) AS room,
         after_rate AS rate,
-        before_rate * if(has_moved, 1 - move_allowance(), 1) AS level,
+        before_rate * (1 - move_loss) AS level,
         greatest(coalesce(past_limit, scatter_limit, assumed_pair_limit()), least_limit)
             AS slow_limit
     FROM paired

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from fleetbench.agent.backends import occupancy
-from fleetbench.agent.backends.cuda import kernel_log, nvml
+from fleetbench.agent.backends import kernel_log, occupancy
+from fleetbench.agent.backends.cuda import nvml
 from fleetbench.agent.backends.hip import kfd
 
 
@@ -73,8 +73,9 @@ class StandInNvml:
         }
         if name in machine:
             return machine[name]
-        if name.startswith("nvmlDeviceGet"):
-            return functools.partial(self._answer, name.removeprefix("nvmlDeviceGet"))
+        if name.startswith("nvmlDevice"):
+            question = name.removeprefix("nvmlDevice").removeprefix("Get")
+            return functools.partial(self._answer, question)
         return real
 
     def _answer(self, question, card, *arguments):
@@ -102,6 +103,7 @@ def machine(monkeypatch, tmp_path):
 def root(tmp_path, monkeypatch):
     """An empty /sys and /dev for `amdgpu.plug`, on a machine with no mask."""
     monkeypatch.setattr(kfd, "ROOT", tmp_path)
+    monkeypatch.setattr(kernel_log, "LOG", tmp_path / "kmsg")
     monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
     for layer in ("ROCR", "HIP", "CUDA"):
         monkeypatch.delenv(f"{layer}_VISIBLE_DEVICES", raising=False)

@@ -1,11 +1,13 @@
 """From a stand-in driver's answers, through the store, to each health rule's action."""
 
+import ctypes
+import struct
 from types import SimpleNamespace
 
 import pynvml
 
 import fleetbench
-from fleetbench.agent.backends.cuda import kernel_log
+from fleetbench.agent.backends import kernel_log
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
 from fleetbench.agent.measure.telemetry import summarise
 from fleetbench.schemas.result import Outcome, Rates, Status
@@ -37,6 +39,15 @@ def sram(is_exceeded):
     return answer
 
 
+def fabric(state, status=pynvml.NVML_SUCCESS):
+    """As nvml.h lays the answer out, with rubbish in the padding after `state`."""
+
+    def answer(info):
+        ctypes.memmove(info, struct.pack("<16xiIB3s", status, 0, state, b"???"), 28)
+
+    return answer
+
+
 def recovery(action):
     return lambda ids: [field(action if ids == [230] else 0)]
 
@@ -51,6 +62,8 @@ SOUND = {
     "TotalEccErrors": lambda kind, span: 0,
     "EccMode": [1, 1],
     "PcieReplayCounter": 3,
+    "GpuFabricInfo": fabric(pynvml.NVML_GPU_FABRIC_STATE_COMPLETED),
+    "MaxPcieLinkGeneration": 4,
     "CurrPcieLinkWidth": 16,
     "CurrPcieLinkGeneration": 4,
     "NvLinkState": lambda link: link < 12,
@@ -88,6 +101,13 @@ CARDS = {
     "hot": ({"CurrentClocksEventReasons": 0x48}, ("fail", "inspect", "heat")),
     "capped": ({"EnforcedPowerLimit": 250_000}, ("fail", "configure", "power_limit")),
     "no ecc": ({"EccMode": [0, 0]}, ("warn", "configure", "ecc_mode")),
+    "no fabric": ({"GpuFabricInfo": fabric(3, pynvml.NVML_ERROR_NOT_SUPPORTED)}, None),
+    "fabric stuck": ({"GpuFabricInfo": fabric(2)}, ("fail", "reset", "fabric")),
+    "fabric failed": ({"GpuFabricInfo": fabric(3, 23)}, ("fail", "reset", "fabric")),
+    "inforom": (
+        {"RemappedRows": pynvml.NVMLError(pynvml.NVML_ERROR_CORRUPTED_INFOROM)},
+        ("warn", "inspect", "sensor_error"),
+    ),
     "xid between cases": ({}, ("fail", "replace", "xid_64")),
     "xid in the log": ({}, ("fail", "inspect", "xid_74")),
 }

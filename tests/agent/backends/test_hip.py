@@ -15,13 +15,17 @@ import pytest
 from fleetbench.agent.backends import hip as backend
 from fleetbench.agent.backends.base import BusyError, Windows
 from fleetbench.agent.backends.hip import kfd
+from fleetbench.agent.cluster.inventory import node_from
+from fleetbench.agent.cluster.worker import NodeDevices
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile import hiprtc
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.ops.gemm import Layout
 from fleetbench.schemas.result import Status, Telemetry
 from fleetbench.schemas.skus import Catalogue
+from fleetbench.schemas.suite import cases
 from tests.agent.backends import amdgpu
+from tests.agent.backends.test_first_night import check_first_night
 from tests.agent.backends.test_health import advice
 from tests.cases import adam, case_id, gemm
 from tests.tools import need
@@ -155,6 +159,16 @@ def test_device_files_that_are_missing_or_forbidden_each_have_their_cure(rocm, r
     assert "--device /dev/dri" in missing.fault.cure
 
 
+def test_a_cpus_graphics_is_left_out_beside_cards_even_if_ray_counts_it(rocm, root):
+    amdgpu.plug(root, 0, "gfx1036"), rocm.show(3, GENERIC, "gfx1036")
+    assert [card.arch for card in discover()] == ["gfx1036"]
+    amdgpu.plug(root, 1), rocm.show(4)
+    (card,) = found = discover()
+    assert (card.ordinal, card.fault, "integrated graphics" in card.note) == (1, None, True)
+    entry = {"Resources": {"GPU": 2}, "NodeID": "1"}
+    assert node_from(entry, NodeDevices(found, "amd"), None, "n1").devices == (card,)
+
+
 def test_a_card_newer_than_rocm_says_so(rocm, root):
     amdgpu.plug(root, arch="gfx1900")
     assert str(discover()[0].fault).endswith("does not know gfx1900; it needs a newer ROCm")
@@ -269,6 +283,19 @@ def test_what_a_card_or_amd_smi_does_not_report_is_none(rocm, slot, monkeypatch)
     assert sample() == Telemetry(throttle_reasons=())
 
 
+def test_navi4s_replay_counter_is_a_dummy_and_others_are_read(root):
+    for index, arch in enumerate(("gfx1201", "gfx942")):
+        amdgpu.write(amdgpu.plug(root, index, arch) / "pcie_replay_count", 0)
+    assert [card.replays() for card in kfd.cards()] == [None, 0]
+
+
+def test_a_performance_level_that_the_operator_chose_is_a_throttle_reason(rocm, slot):
+    amdgpu.set_metrics(slot, throttlers=1)
+    for level, reasons in (("auto", ()), ("manual", ("application_clocks",))):
+        amdgpu.write(slot / "power_dpm_force_performance_level", level)
+        assert sample().throttle_reasons == (*reasons, "sw_power_cap")
+
+
 def test_the_hot_spots_throttle_counts_only_on_a_hot_card(rocm, slot):
     amdgpu.set_metrics(slot, throttlers=1 | 1 << 36, hot_spot_c=60)
     assert sample().throttle_reasons == ("sw_power_cap",)
@@ -282,7 +309,25 @@ def test_the_links_generation_is_that_of_the_slowest_bridge_on_the_way(rocm, roo
     amdgpu.write(bridge / "current_link_speed", "16.0 GT/s PCIe")
     slot.symlink_to(slot.rename(bridge / slot.name))
     amdgpu.write(slot / "current_link_speed", "32.0 GT/s PCIe")
-    assert sample().pcie_gen == 4
+    amdgpu.write(slot / "max_link_speed", "32.0 GT/s PCIe")
+    amdgpu.write(bridge / "max_link_speed", "16.0 GT/s PCIe")
+    assert (sample().pcie_gen, sample().max_pcie_gen) == (4, 4)
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_a_delivery_of_r9700s_on_its_first_night(rocm, root, tmp_path, is_stuck):
+    clock, power = (1300, 130) if is_stuck else (2600, 299)
+    metrics = {"average_gfxclk_frequency": clock, "average_socket_power": power}
+    metrics |= {"temperature_hotspot": 98, "pcie_link_width": 16}
+    for index in range(4):
+        slot = amdgpu.plug(root, index, max_engine_clk_fcompute=2350)
+        amdgpu.set_metrics(slot, throttlers=1 | 1 << 36, hot_spot_c=98)
+        amdgpu.write(slot / "power_dpm_force_performance_level", "auto")
+        for which in ("current", "max"):
+            amdgpu.write(slot / f"{which}_link_speed", "32.0 GT/s PCIe")
+        rocm.sensors[3 + index] = {"metrics": metrics, "ecc_blocks": 0, "cap_microwatts": 3 * 10**8}
+    monitors = [smi.SmiMonitor(card, int) for card in kfd.cards()]
+    check_first_night(tmp_path / "store", "AMD Radeon AI PRO R9700", monitors, 120, 580, is_stuck)
 
 
 def test_each_health_rule_fires_on_an_amd_card_and_none_on_a_sound_one(rocm, slot, tmp_path):
@@ -290,11 +335,10 @@ def test_each_health_rule_fires_on_an_amd_card_and_none_on_a_sound_one(rocm, slo
     sound |= {"ecc_blocks": 1, "ecc_corrected": 0, "ecc_failed": 0}
     sound |= {"cap_microwatts": 304_000_000, "default_microwatts": 304_000_000}
 
-    def read(pages="R", replays=0, throttlers=1, **sensors):
+    def read(pages="R", throttlers=1, **sensors):
         rocm.sensors[4] = sound | sensors
         lines = "\n".join(f"0x00000001 : 0x00001000 : {flag}" for flag in pages)
         amdgpu.write(slot / "ras/gpu_vram_bad_pages", lines)
-        amdgpu.write(slot / "pcie_replay_count", replays)
         amdgpu.set_metrics(slot, throttlers)
         return sample()
 
@@ -305,7 +349,6 @@ def test_each_health_rule_fires_on_an_amd_card_and_none_on_a_sound_one(rocm, slo
         "worn": ({"pages": "RRR"}, ("fail", "replace", "remap_failed")),
         "pending": ({"pages": "P"}, ("fail", "reset", "remap_pending")),
         "ecc": ({"ecc_failed": 1}, ("fail", "reset", "ecc")),
-        "replays": ({"replays": 500}, ("fail", "inspect", "pcie_replays")),
         "narrow": ({"metrics": narrow}, ("fail", "inspect", "pcie_width")),
         "hot": ({"throttlers": 1 << 44}, ("fail", "inspect", "heat")),
         "capped": ({"cap_microwatts": 200_000_000}, ("fail", "configure", "power_limit")),
@@ -331,6 +374,12 @@ def test_a_kernel_that_computes_nothing_is_wrong_and_has_no_rate(session):
     outcome = run_case(session, discover()[1], adam(100), {})
     assert (outcome.status, outcome.rates.sustained) == (Status.WRONG, None)
     assert outcome.code.compiler_version == hiprtc.version()
+
+
+def test_the_memory_test_leaves_the_runtime_room(rocm, session):
+    rocm.free_bytes = 2**29 + 2**22
+    (case,) = cases(op="memory")
+    assert 2**21 < run_case(session, discover()[1], case, {}).evidence.tested_bytes <= 2**22
 
 
 def test_a_failed_allocation_names_the_bytes_needed_and_free(session):

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from fleetbench.agent.backends.cuda import kernel_log
+from fleetbench.agent.backends import kernel_log
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor
 from fleetbench.schemas.result import Telemetry
 
@@ -57,13 +57,36 @@ def test_sensors_come_in_our_units(machine):
         remap_pending=False,
         remap_failed=False,
         recovery_action="none",
+        sensor_error="none",
         xids=(),
     )
 
 
 def test_what_a_card_does_not_report_is_none_and_power_falls_back_to_the_average(machine):
     machine.add(FieldValues=[field(123, pynvml.NVML_ERROR_NOT_SUPPORTED)], PowerUsage=72_000)
-    assert monitor().health() == Telemetry(power_w=72, xids=())
+    assert monitor().health() == Telemetry(power_w=72, xids=(), sensor_error="none")
+
+
+@pytest.mark.parametrize("code", [pynvml.NVML_ERROR_UNKNOWN, pynvml.NVML_ERROR_TIMEOUT])
+def test_an_error_counts_only_from_a_question_that_sound_cards_answer(machine, code):
+    optional = ("NvLinkState", "RetiredPagesPendingStatus", "ValidateInforom", "GpuFabricInfo")
+    optional += ("FieldValues", "MaxClockInfo", "MaxPcieLinkGeneration", "VirtualizationMode")
+    card = machine.add(**dict.fromkeys(optional, pynvml.NVMLError(code)))
+    card["RemappedRows"] = pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+    sensors = monitor()
+    assert sensors.health().sensor_error == "none"
+    card["PowerUsage"] = pynvml.NVMLError(code)
+    assert sensors.health().sensor_error != "none"
+    card["PowerUsage"] = 72_000
+    assert sensors.health().sensor_error == "none"
+
+
+def test_only_a_whole_card_has_a_top_clock(machine):
+    machine.add(MaxClockInfo={pynvml.NVML_CLOCK_SM: 1410}.get)
+    machine.add(MaxClockInfo=1410, VirtualizationMode=pynvml.NVML_GPU_VIRTUALIZATION_MODE_VGPU)
+    machine.split(machine.add(MaxClockInfo=1410), "1g.5gb")
+    readings = [NvmlMonitor(uuid, int).health() for uuid in ("GPU-0", "GPU-1", "MIG-2-0")]
+    assert [each.top_clock_mhz for each in readings] == [1410, None, None]
 
 
 def test_an_xid_is_reported_once(machine):

@@ -74,9 +74,10 @@ def test_a_tag_stands_for_all_its_runs_and_says_which(run_by_node):
 
 
 def test_the_sheet_heeds_later_failures_warnings_and_what_was_accepted(tmp_path):
-    past = History(tmp_path).add(range(16), 0, tag="delivery", **LINKS)
-    past.add(range(4), 0, tag="delivery", nvlinks=0).add(5, 0, 80, tag="delivery")
-    store = past.add(6, 1, status="wrong", case_id="burn").save()
+    card = {"sku": "A100-SXM4-80GB"}
+    past = History(tmp_path).add(range(16), 0, tag="delivery", **card, **LINKS)
+    past.add(range(4), 0, tag="delivery", **card, nvlinks=0).add(5, 0, 80, tag="delivery", **card)
+    store = past.add(6, 1, status="wrong", case_id="burn", **card).save()
     warned = ("incomplete", "warning: 0 active NVLinks, and not 12")
     assert verdicts(fleetbench.acceptance("delivery", store)) == {
         **{f"GPU-{gpu}x": warned for gpu in range(4)},

@@ -32,7 +32,22 @@ def like_cards_in_older_hosts(fleet):
     fleet.add(range(16), 0, 55, **GEN5).add(range(16, 24), 0, 26, **GEN4)
 
 
-@gives([(3, "fail", "history"), (3, "fail", "peer"), (3, "warn", "reference")])
+@gives([])
+def hosts_that_copy_at_an_older_generations_rate(fleet):
+    fleet.add(range(16), 0, 26.5, **GEN4).add(range(16, 25), 0, 12.3, **GEN4)
+
+
+@gives([])
+def a_card_that_moves_to_such_a_host(fleet):
+    fleet.add(0, range(8), 26.5, **GEN4).add(0, range(8, 16), 12.3, **GEN4, node="elsewhere")
+
+
+@gives([(1, "fail", "peer")])
+def one_of_a_nodes_two_cards_at_half(fleet):
+    fleet.add(0, 0, 26.5, **GEN4).add(1, 0, 13, **GEN4)
+
+
+@gives([(3, "fail", "history"), (3, "fail", "peer")])
 def one_card_halves(fleet):
     fleet.add(range(8), range(8), 55, **GEN5).add(3, 7, 27, **GEN5)
 
