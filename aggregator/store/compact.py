@@ -24,8 +24,6 @@ from fleetbench.schemas.arrow import KEY, SCHEMA
 
 Positions = NDArray[np.intp]
 
-WHOLE = "-whole.parquet"
-"""Ends the name of a part that replaces all the earlier ones of its run."""
 PACKS = "packs"
 
 _SMALL_BYTES = 256 * 1024
@@ -95,8 +93,8 @@ def needed_parts(names: Sequence[str], is_sound: Callable[[str], bool] = bool) -
     for name in reversed(names):
         if (replaced_from is None or part_number(name) < replaced_from) and is_sound(name):
             needed.append(name)
-            if merged := re.search(r"-(?:whole|from-(\d+))\.parquet$", name):
-                replaced_from = int(merged[1] or 0)
+            if merged := re.search(r"-from-(\d+)\.parquet$", name):
+                replaced_from = int(merged[1])
     return needed[::-1]
 
 

@@ -194,8 +194,6 @@ class _Reader:
         """The path of one file with the run's latest rows. None if a part has just vanished."""
         try:
             paths = [self._store.local_path(name) for name in parts]
-            if parts[-1].endswith(compact.WHOLE):
-                return paths[-1]
             return self._write_scratch(compact.merge(paths))
         except FileNotFoundError:
             return None

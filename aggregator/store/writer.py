@@ -24,7 +24,7 @@ from fleetbench.schemas.result import Outcome, ReasonCode, Status
 # Executors report at least once a second, so no row waits more than two.
 _FLUSH_S = 1.0
 _MAX_WAITING_ROWS = 20_000
-_MANY_PARTS, _PARTS_PER_MERGE = 30, 100
+_PARTS_PER_MERGE = 100
 
 
 class RunWriter:
@@ -92,23 +92,15 @@ class RunWriter:
         if len(self._unmerged_rows) >= _PARTS_PER_MERGE:
             unmerged, self._unmerged_rows = self._unmerged_rows, {}
             if sum(unmerged.values()) <= parquet.ROW_GROUP_ROWS:
-                self._write_merged_part([*unmerged], compact.merged_suffix(min(unmerged)))
-
-    def suspend(self) -> None:
-        """For a run that stays unfinished. Merges its parts, or every report would have to."""
-        self.flush()
-        if self._last_part >= _MANY_PARTS:
-            self._write_merged_part(self._store.list_parquet(self._folder), compact.WHOLE)
-            pa.default_memory_pool().release_unused()  # a report follows, and needs the memory
+                self._write_merged_part([*unmerged])
 
     def publish(self) -> None:
         self.flush()
         names = self._store.list_parquet(self._folder)
         published = f"{self._month}/{self.run_id}.parquet"
-        self._store.create(published, self._published_bytes(names))
+        self._store.create(published, parquet.encode(self._merge(names, "published")))
         self.is_published = True
-        # A report reads a whole part in place, and one may be running now.
-        self._store.discard(*(name for name in names if not name.endswith(compact.WHOLE)))
+        self._store.discard(*names)
         self.close()
         pa.default_memory_pool().release_unused()  # the final report needs the memory
         snapshot.write_packs(self._store, published)
@@ -145,18 +137,9 @@ class RunWriter:
         except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
             raise RunError(f"{failure}: {self._store.path(name)}: {cause(error)}") from None
 
-    def _published_bytes(self, names: list[str]) -> bytes:
-        """A sound whole part that nothing follows is already the run's file."""
-        if names and names[-1].endswith(compact.WHOLE):
-            with contextlib.suppress(parquet.DamagedError, OSError):
-                self._store.prefetch(names[-1:])
-                parquet.check_file(self._store.local_path(names[-1]))
-                return self._store.read(names[-1])
-        return parquet.encode(self._merge(names, "published"))
-
-    def _write_merged_part(self, names: list[str], suffix: str) -> None:
+    def _write_merged_part(self, names: list[str]) -> None:
         with contextlib.suppress(RunError):  # the other parts still hold every row
-            self._write_part(self._merge(names, "merged"), suffix)
+            self._write_part(self._merge(names, "merged"), compact.merged_suffix(min(names)))
 
     def _write_part(self, rows: pa.Table, suffix: str = "-part.parquet") -> str:
         self._last_part += 1

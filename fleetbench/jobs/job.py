@@ -103,21 +103,13 @@ class Job:
 
     def _measure_and_store(self) -> coverage.Report | None:
         """Returns a report only if the plan was empty, in which case no run is stored."""
-        try:
-            if self._resumed:
-                self._resume(self._resumed)
-            elif empty_report := self._start():
-                return empty_report
-            # Publishing a large run takes memory, so it waits until the plan has been freed.
-            if self._has_pending:
-                self._writer.suspend()
-            else:
-                self._writer.publish()
-        except KeyboardInterrupt:
-            # Suspending merges a long run's parts, which saves the final report more than it costs.
-            if self._is_resumable and not self._writer.is_published:
-                self._writer.suspend()
-            raise
+        if self._resumed:
+            self._resume(self._resumed)
+        elif empty_report := self._start():
+            return empty_report
+        # Publishing a large run takes memory, so it waits until the plan has been freed.
+        if not self._has_pending:
+            self._writer.publish()
         return None
 
     def _start(self) -> coverage.Report | None:
@@ -177,7 +169,6 @@ class Job:
             self._progress.message(f"Joined during the run, and not measured: {abridge(late, 8)}.")
 
     def _retest(self, executor: Executor, plan: Plan) -> None:
-        self._writer.suspend()
         with contextlib.ExitStack() as cleanup:
             database = cleanup.enter_context(self._request.database())
             retest = Retest(plan, self._writer.run_id, database)

@@ -84,7 +84,7 @@ class Scene:
             answers = collections.Counter(
                 (row["run_id"], row["device_id"], row["case_id"])
                 for path in store.glob("r*/**/[!.]*.parquet")
-                if "-whole." not in path.name and "-from-" not in path.name  # copies of other parts
+                if "-from-" not in path.name  # copies of other parts
                 for row in pyarrow.parquet.ParquetFile(path).read().to_pylist()
                 if row["status"] != "pending"
             )

@@ -160,7 +160,7 @@ def test_a_full_disk_is_one_line_and_leaves_a_run_to_resume(cluster, monkeypatch
 def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(
     cluster, store, monkeypatch, by_ctrl_c
 ):
-    monkeypatch.setattr(writer, "_MANY_PARTS", 1)
+    monkeypatch.setattr(writer, "_PARTS_PER_MERGE", 1)
     cluster.outcomes = {("GPU-n1-0", "bf16"): outcome("error")}
     if by_ctrl_c:
         cluster.death = KeyboardInterrupt()
@@ -169,7 +169,7 @@ def test_a_long_run_that_is_cut_off_is_gathered_and_resumed_from_there(
         run_id = caught.value.report.run_id
     else:
         run_id = cut_off(cluster)
-    assert max(store.glob("runs/*/*.parquet")).name.endswith("-whole.parquet")
+    assert any(store.glob("runs/*/*-from-*.parquet"))
     assert troubles(cluster.submit(resume=run_id)) == [("error", "GPU-n1-0")]
     assert column("SELECT status FROM results") == ["error", "ok", "ok", "ok"]
 

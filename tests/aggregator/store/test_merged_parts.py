@@ -15,7 +15,6 @@ RATES = "SELECT tflops FROM results ORDER BY node"
 @pytest.fixture(autouse=True)
 def _few_parts_are_many(monkeypatch):
     monkeypatch.setattr("fleetbench.aggregator.store.writer._PARTS_PER_MERGE", 4)
-    monkeypatch.setattr("fleetbench.aggregator.store.writer._MANY_PARTS", 3)
 
 
 class Watched(Store):
@@ -63,12 +62,9 @@ def test_a_later_row_replaces_an_earlier_one_whether_merged_or_not(tmp_path, bef
     assert column(tmp_path, "SELECT status FROM results ORDER BY node") == statuses
 
 
-@pytest.mark.parametrize("is_suspended", [False, True])
-def test_a_run_is_resumed_twice(tmp_path, is_suspended):
+def test_a_run_is_resumed_twice(tmp_path):
     writer = begun(Store(tmp_path), range(5))
     for done, following in ((5, 10), (10, 14)):
-        if is_suspended:
-            writer.suspend()
         writer.close()
         assert column(tmp_path, RATES) == [*range(done), *[None] * (14 - done)]
         writer = RunWriter(Store(tmp_path), run_id=writer.run_id)
@@ -95,12 +91,9 @@ def test_a_damaged_part_among_many_is_named_when_resuming(tmp_path):
         RunWriter(Store(tmp_path), run_id=writer.run_id).reopen()
 
 
-@pytest.mark.parametrize("name", ["000005-from-000001.parquet", "000008-whole.parquet"])
-def test_a_report_reads_the_originals_of_a_damaged_merged_part(tmp_path, name):
-    writer = begun(Store(tmp_path), range(6))
-    if "whole" in name:
-        writer.suspend()
-    (part,) = tmp_path.rglob(name)
+def test_a_report_reads_the_originals_of_a_damaged_merged_part(tmp_path):
+    begun(Store(tmp_path), range(6))
+    (part,) = tmp_path.rglob("000005-from-000001.parquet")
     part.write_bytes(b"PAR1")
     rows = select(tmp_path, RATES)
     assert [row["tflops"] for row in rows] == [*range(6), *[None] * 8]
