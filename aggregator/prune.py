@@ -66,7 +66,7 @@ def _sound_files(store: Store, database: Database) -> list[str]:
     """Those that fleetbench wrote. Another program's file is its own."""
     if database.damaged:
         raise InputError(f"a damaged store cannot be pruned ({database.damaged[0]})")
-    if database.copies:  # it would count once its original had changed
+    if database.copies:  # after pruning, the copy would be read as new results
         raise InputError(f"{store.path(database.copies[0])} is a copy of another file; delete it")
     names = (name for name in database.files if name.startswith(f"{RESULTS}/"))
     return [name for name in names if parquet.seal_of(store.local_path(name))]

@@ -12,7 +12,7 @@ from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.text import abridge, parse_duration, plural
 from fleetbench.schemas.choices import Choices
 
-# A card that a node lacks belongs to each of the node's runs, although none can list it.
+# A missing card is shown with every run of its node.
 _HIDDEN = """
     WITH in_runs AS MATERIALIZED (
         SELECT DISTINCT device_id, node FROM results WHERE run_id IN (SELECT unnest($runs::TEXT[]))

@@ -20,8 +20,7 @@ _COVERAGE_ORDER = (
 )
 _TRIED = """device_id, node, pci_bus_id, vendor, sku, case_id, impl, op, dtype, out_dtype, pipe,
     status, reason, rate, pct_of_peak"""
-# A failure is listed while its finding is open. A result that is missing is excused for the same
-# reason that it is no gap: its device was busy, and has been verified of late.
+# A failure is listed while its finding is open. A busy device that is not stale is excused.
 _TROUBLES = """
     WITH open_cases AS (
         SELECT DISTINCT device_id, case_id, impl, true AS is_open FROM shown_findings

@@ -64,10 +64,10 @@ def device_report(database: Database, name: str, since: datetime | None = None) 
         """SELECT own.* EXCLUDE (place), own_rate, peer_rate, peers
            FROM (SELECT DISTINCT ON (case_id, impl) * FROM own ORDER BY place DESC) AS own
            LEFT JOIN (
-               SELECT case_id, impl, level AS own_rate, peer_rate, peers
+               SELECT case_id, impl, source, level AS own_rate, peer_rate, peers
                FROM speed_checks JOIN workloads USING (comparison_key)
                WHERE device_id = $device_id
-           ) USING (case_id, impl)
+           ) USING (case_id, impl, source)
            ORDER BY case_id, impl <> 'fleetbench', impl""",
         **device,
     )

@@ -26,7 +26,7 @@ def test_run_stores_and_reports_in_silence(stand_in, tmp_path, capfd):
         (1, "TFLOP/s"),
         (1, "TOP/s"),
     ]
-    assert report.notes[0].startswith("Too little data")
+    assert report.notes[0].startswith("Speed is not judged yet")
     assert fleetbench.coverage(tmp_path, run="latest") == report
     assert [row["run_id"] for row in fleetbench.runs(tmp_path)] == [report.run_id]
     settings = json.loads((tmp_path / "runs" / report.run_id / "settings.json").read_text())

@@ -39,7 +39,7 @@ def test_regressions_are_one_line_for_each_device_worst_first(cli):
     assert wrong.split()[1:3] == ["GPU-5x", "corruption"]
     assert hot.split()[1:5] == ["GPU-8b266249", "history+peer", "-20.0%", "2"]
     assert hot.endswith("running hot: 88 °C, was 60 °C")
-    assert "2 devices to act on; 8 verified." in out
+    assert "2 devices to act on; 6 verified." in out
 
 
 def test_programs_get_every_row_and_the_verdict_on_stderr(cli):

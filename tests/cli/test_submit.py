@@ -26,7 +26,7 @@ def test_submit_measures_the_cpu_through_a_private_ray_and_says_so(cli):
     assert "No GPU was found, so fleetbench measures the CPU" in reply.err
     assert "gemm-fp32-vector-64x64x64-tn numpy" in reply.out
     assert reply.out.endswith("1 verified, 2 unsupported. No findings.\n")
-    assert "Too little data to judge the speed of 1 device" in reply.out
+    assert "Speed is not judged yet" in reply.out
     assert cli("report coverage --run latest") == (0, reply.out, "")
 
 
@@ -101,7 +101,7 @@ def test_an_interrupt_keeps_what_arrived_and_leaves_the_rest_pending(stand_in, h
     assert process.returncode == 1
     assert "Interrupted" in err
     assert "Traceback" not in err
-    assert out.endswith("1 verified, 1 missing. 1 finding.\n")
+    assert out.endswith("1 verified, 1 missing.\n1 device not measured.\n")
     rows = fleetbench.query("SELECT status FROM results ORDER BY case_id")
     assert rows == [{"status": "ok"}, {"status": "pending"}]
 

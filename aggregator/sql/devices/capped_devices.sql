@@ -4,9 +4,9 @@ CREATE TABLE capped_devices AS
 WITH like_devices AS (
     SELECT
         device_id, run_id, measured_at, power_limit_w, default_power_limit_w,
-        -quantile_disc(-power_limit_w, 0.5) OVER alike AS usual_w,
-        count(power_limit_w) OVER alike AS devices
-    FROM device_readings
+        count(*) OVER alike AS devices,
+        count(*) OVER (alike ORDER BY round(power_limit_w)) AS devices_as_low
+    FROM device_readings WHERE power_limit_w IS NOT NULL
     WINDOW alike AS (PARTITION BY sku, peer_labels)
 ),
 before_the_cap AS (
@@ -17,7 +17,7 @@ before_the_cap AS (
 )
 SELECT
     *,
-    NOT is_capped(power_limit_w, usual_w) AS is_shared,
+    devices_as_low >= greatest(devices / 2, least(2, devices)) AS is_shared,
     is_shared AND devices >= fewest_like_devices() AS is_policy
 FROM like_devices LEFT JOIN before_the_cap USING (device_id)
 WHERE is_capped(power_limit_w, default_power_limit_w) OR is_policy AND earlier_w IS NOT NULL;

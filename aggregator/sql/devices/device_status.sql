@@ -27,8 +27,8 @@ SELECT
     CASE
         WHEN replaced_by IS NOT NULL THEN 'retired'
         -- A retired card is expected again when it answers, and a placeholder when it recurs.
-        WHEN retired_at >= coalesce(if(sku IS NULL, measured_at, last_seen_at), retired_at)
-            THEN 'retired'
+        WHEN retired_at IS NOT NULL
+            AND (if(sku IS NULL, measured_at, last_seen_at) > retired_at) IS NOT true THEN 'retired'
         -- A run that sees no GPU measures the CPU, which the node's next run of GPUs does not.
         WHEN vendor = 'cpu' AND source = 'fleetbench' AND NOT is_failed(status)
             AND known.place < gpu_place THEN 'retired'

@@ -8,7 +8,8 @@ WITH placeholders AS (
         gone.place IS NOT NULL AS is_gone,
         coalesce(gone.place, last_seen.place) AS place
     FROM last_seen LEFT JOIN gone_devices AS gone USING (device_id)
-    WHERE sku IS NULL AND answered_place IS DISTINCT FROM coalesce(verified_place, -1)
+    -- An import may give verified results with no SKU. Such a device is real.
+    WHERE sku IS NULL AND verified_place IS NULL
 ),
 nodes_since AS (
     SELECT
@@ -18,7 +19,7 @@ nodes_since AS (
     FROM device_facts WHERE node IN (SELECT node FROM placeholders)
     GROUP BY node
 ),
--- A card that only takes the slot of another of its SKU makes its node no fuller.
+-- A card that only takes the slot of another of its SKU does not add to its node's count.
 additions AS (
     FROM stays
     WHERE has_answered AND NOT EXISTS (

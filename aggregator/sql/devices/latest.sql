@@ -11,6 +11,10 @@ SELECT
     )
 FROM last_results JOIN device_status AS device USING (device_id)
 WHERE is_latest AND state <> 'retired'
+    -- A case that was once due and never ran lapses after `--max-age`, if the device has passed
+    -- since.
+    AND (is_missing(last_results.status) AND trusted_at < now() - max_age()
+        AND verified_place > last_results.place) IS NOT true
     -- No later result can replace one that names no SKU, or an imported one that names no case. So
     -- those count only until their device's next run.
     AND (last_results.place = device.place

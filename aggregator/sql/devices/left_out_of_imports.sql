@@ -4,16 +4,21 @@ CREATE TABLE left_out_of_imports AS
 WITH imported AS (
     FROM last_seen WHERE source <> 'fleetbench'
 ),
-known AS (
-    SELECT source, sku, count(*) AS known_devices FROM imported GROUP BY source, sku
+imported_runs AS (
+    SELECT
+        result.source, result.sku, result.run_id, result.place,
+        min(result.measured_at) AS began_at,
+        count(DISTINCT device_id) FILTER (first_place < result.place) AS known_in_run,
+        count(DISTINCT device_id) FILTER (first_place = result.place) AS new_in_run
+    FROM (FROM counted WHERE source <> 'fleetbench') AS result JOIN imported USING (device_id)
+    GROUP BY ALL
 ),
--- A run is a census of its SKU if it holds more than half of those devices.
+-- A run is a census of its SKU if it holds more than half of the devices that were known before it.
 censuses AS (
-    SELECT source, sku, run_id, place, min(measured_at) AS began_at
-    FROM (FROM counted WHERE source <> 'fleetbench') JOIN known USING (source, sku)
-    GROUP BY source, sku, run_id, place, known_devices
-    HAVING 2 * count(DISTINCT device_id) > known_devices
-    QUALIFY place = max(place) OVER (PARTITION BY source, sku)
+    SELECT DISTINCT ON (source, sku) * FROM imported_runs
+    QUALIFY 2 * known_in_run
+        > sum(new_in_run) OVER (PARTITION BY source, sku ORDER BY place) - new_in_run
+    ORDER BY place DESC
 )
 SELECT device_id, censuses.run_id, censuses.place, began_at
 FROM imported JOIN censuses USING (source, sku)

@@ -13,4 +13,8 @@ FROM last_seen AS imported
 JOIN ours ON ours.node = imported.node AND coalesce(ours.pci_bus_id = imported.pci_bus_id, true)
 WHERE imported.source <> 'fleetbench'
 GROUP BY imported.device_id
-HAVING count(ours.verified_place) = count(*);
+HAVING count(ours.verified_place) = count(*)
+    -- We may know only some of the node's GPUs. An import has the index nowhere but in its id.
+    AND (any_value(imported.pci_bus_id) IS NOT NULL OR count(*) > coalesce(
+        try_cast(regexp_extract(imported.device_id, '/index:([0-9]+)$', 1) AS INTEGER), 0
+    ));

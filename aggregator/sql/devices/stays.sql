@@ -2,7 +2,7 @@
 -- was last there.
 CREATE TABLE stays AS
 SELECT
-    device_id, device_facts.node, sku,
+    device_id, device_facts.node, sku, serial, last_seen.source,
     arg_min(device_facts.pci_bus_id, device_facts.first_place) AS first_address,
     min(device_facts.first_place) AS came_in,
     max(last_place) AS last_in,

@@ -19,6 +19,7 @@ SELECT
     *,
     sum(results) OVER same_work - results AS other_results,
     -- A device has one result in a run, so at least `results / most_runs` devices gave this digest.
+    -- With 900 results in 30 runs, and 2 results with other digests, that is 30 against at most 2.
     results / most_runs > 2 * other_results AS is_clear_majority
 FROM digests
 WINDOW same_work AS (

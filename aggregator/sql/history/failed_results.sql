@@ -3,7 +3,7 @@
 CREATE TABLE failed_results AS
 SELECT
     device_id, arch, sku, source, comparison_key, case_id, dtype, impl, kernel_id, method_version,
-    op, borrowed, run_id, place, measured_at, status, reason, reason_code, xids,
+    op, borrowed, run_id, place, measured_at, trusted_at, status, reason, reason_code, xids,
     library_version,
     coalesce(ecc_corrected, 0) + coalesce(ecc_uncorrected, 0) AS ecc_errors
 FROM counted

@@ -5,7 +5,7 @@ WITH lasts AS (
     SELECT
         series_id, status,
         any_value(device_id) AS device_id, any_value(case_id) AS case_id, any_value(impl) AS impl,
-        max(place) AS place, arg_max(measured_at, place) AS measured_at
+        any_value(source) AS source, max(place) AS place, arg_max(measured_at, place) AS measured_at
     FROM counted
     GROUP BY series_id, status
 ),
@@ -13,8 +13,13 @@ wanted AS MATERIALIZED (
     SELECT
         series_id, place, measured_at,
         place = max(place) OVER test AS is_latest,
-        -- A new kernel starts a new series, so a test may have several. One of them is current.
-        status = 'ok' AND place = max(place) FILTER (status = 'ok') OVER test AS is_current
+        -- A new kernel starts a new series, so a test may have several. The last one to be verified
+        -- is current, and is judged for speed. An import never takes the place of a series of ours.
+        status = 'ok' AND place = if(
+            source = 'fleetbench',
+            max(place) FILTER (status = 'ok' AND source = 'fleetbench') OVER test,
+            max(place) FILTER (status = 'ok') OVER test
+        ) AS is_current
     FROM lasts
     WINDOW test AS (PARTITION BY device_id, case_id, impl)
     QUALIFY is_latest OR status = 'ok'

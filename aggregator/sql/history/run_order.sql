@@ -1,4 +1,4 @@
--- One row for each run. `place` numbers the runs from the oldest, and every later step orders
+-- One row for each run. `place` is its place in time, 1 for the oldest, and every later step orders
 -- results by it. A node's clock may be wrong, so the order is that of the times in the runs' ids.
 CREATE TABLE run_order AS
 WITH named AS MATERIALIZED (

@@ -18,6 +18,10 @@ CREATE MACRO start_in(run_id) AS try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M
 CREATE MACRO trusted_time(measured_at, run_id) AS
 least(measured_at, start_in(run_id) + INTERVAL 24 HOURS);
 
+-- Whether an `accept` covered a result. A run that is resumed adds later results at an early place.
+CREATE MACRO was_seen(place, measured_at, until_place, seen_at) AS
+place = until_place OR place < until_place AND measured_at <= seen_at;
+
 -- Rates are compared only where all of these are equal.
 CREATE MACRO comparison_key_of(sku, case_id, impl, kernel_id, source, method_version) AS
 hash(case_id, impl, sku, kernel_id, source, method_version::INTEGER);
@@ -36,6 +40,9 @@ CREATE MACRO action_rank(action) AS
 list_position(['replace', 'reset', 'inspect', 'configure', 'retest', 'none'], action);
 CREATE MACRO kind_rank(kind) AS
 coalesce(list_position(['corruption', 'missing', 'failure', 'health'], kind), 5);
+
+-- A card that is slower than its past, its peers and the reference has one fault.
+CREATE MACRO topic_of(kind) AS if(kind IN ('history', 'peer', 'fleet', 'reference'), 'speed', kind);
 
 -- Sorts gpu2 before gpu10.
 CREATE MACRO naturally(name) AS

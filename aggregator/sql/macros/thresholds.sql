@@ -20,11 +20,16 @@ CREATE MACRO move_allowance(op) AS if(op = 'host-copy', 0.90, 0.10);
 -- A series' standard deviation, from the steps between successive results, so that neither a fall
 -- nor a drift passes for noise. With normal noise, 60% of steps are under 1.19 deviations.
 CREATE MACRO noise_of(step) AS quantile_disc(step, 0.6) / 1.19;
+-- By chance, under one series in a hundred is this much steadier in its first five results.
+CREATE MACRO most_noise_growth() AS 5;
 
 -- A limit is a number of deviations, and at least `smallest`. A deviation from few samples is
--- uncertain, so the number is then larger. The limit passes 20% only as far as 3 deviations do.
+-- uncertain, so the number is then larger. A limit is at most 20%, or 3 deviations if that is more.
 CREATE MACRO slowdown_limit(deviation, deviations, smallest) AS
-greatest(smallest, least(deviations * deviation, greatest(0.20, 3 * deviation)));
+CASE
+    WHEN deviations * deviation > 0.20 THEN greatest(0.20, 3 * deviation)
+    ELSE greatest(smallest, deviations * deviation)
+END;
 CREATE MACRO history_limit(noise, steps) AS slowdown_limit(noise, 5 + 30 / steps, 0.02);
 CREATE MACRO peer_limit_of(deviation, peers) AS
 slowdown_limit(deviation, 4 + 16 / peers, 0.03 + 0.20 / peers);
@@ -65,6 +70,8 @@ if(degrees BETWEEN 1.5 AND 15, least(0.004 * degrees, largest_heat_allowance()),
 CREATE MACRO fewest_like_devices() AS 3;
 -- A cohort slowed together if half of its devices lost this share of the limit.
 CREATE MACRO cohort_share() AS 0.75;
+-- With no past to show the noise, the devices' losses must agree with each other.
+CREATE MACRO agreement_limit(deviation, devices) AS (5 + 20 / devices) * deviation / sqrt(devices);
 -- A device is among them if it lost this share of what the middle one did.
 CREATE MACRO member_share() AS 0.6;
 

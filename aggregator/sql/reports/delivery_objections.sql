@@ -1,6 +1,6 @@
--- One row for each thing that keeps a delivered GPU from `pass`, the gravest first. A signature
--- asks more than service does: every case must have run, and a warning counts until it is accepted.
--- `verdicts_today` is `devices` without the chosen runs' cut-off.
+-- One row for each thing that keeps a delivered GPU from `pass`, the gravest first. Acceptance is
+-- stricter than the nightly verdict: every case must have run, and a warning counts until it is
+-- accepted. `verdicts_today` is `devices` without the chosen runs' cut-off.
 CREATE VIEW delivery_objections AS
 WITH found AS (
     SELECT *, if(change_pct IS NULL, cause, format('too slow ({})', cause_code)) AS words

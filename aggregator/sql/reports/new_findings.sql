@@ -8,8 +8,7 @@ WHERE list_contains(chosen_runs(), run_id) AND (severity = 'fail' OR kind = 'hea
         WHERE earlier.device_id = later.device_id AND earlier.severity = later.severity
             AND earlier.case_id IS NOT DISTINCT FROM later.case_id
             AND earlier.impl IS NOT DISTINCT FROM later.impl
-            -- A card that is slower than its past, its peers and the reference has one fault.
-            AND kind_rank(earlier.kind) = kind_rank(later.kind)
+            AND topic_of(earlier.kind) = topic_of(later.kind)
             -- A state is new if it reads otherwise, and an event if it has happened again.
             AND (later.kind <> 'health' OR earlier.cause_code = later.cause_code AND if(
                 later.is_state,

@@ -32,8 +32,9 @@ best_clues AS (
     ORDER BY list_position(['was', 'peers', 'reference'], against)
 ),
 our_kernels AS (
-    SELECT device_id, case_id, rate AS our_rate FROM last_results
+    SELECT device_id, case_id, max(rate) AS our_rate FROM last_results
     WHERE is_current AND impl = 'fleetbench' AND device_id IN (SELECT device_id FROM low)
+    GROUP BY device_id, case_id
 ),
 chance_dips AS (
     SELECT device_id, comparison_key, true AS is_chance

@@ -1,31 +1,29 @@
 -- One row for each test that has hung or crashed, and has not passed since. A night on which the
 -- device was busy or away changes nothing.
 CREATE TABLE failed_cases AS
-WITH test_passes AS (
-    SELECT device_id, case_id, impl, place AS passed_place FROM last_results WHERE is_current
-),
-our_passes AS (
-    SELECT device_id, max(last_place) AS our_place FROM device_facts
-    WHERE status = 'ok' AND source = 'fleetbench' GROUP BY device_id
+WITH passes AS NOT MATERIALIZED (
+    SELECT device_id, source, case_id, impl, place, trusted_at FROM last_results WHERE is_current
     UNION ALL
-    SELECT device_id, verified_place FROM retested_imports
+    SELECT device_id, 'fleetbench', NULL, NULL, verified_place, last_verified_at
+    FROM retested_imports
 ),
 unanswered AS (
-    SELECT failed.*
     FROM failed_results AS failed
-    JOIN device_status AS device USING (device_id)
-    LEFT JOIN test_passes USING (device_id, case_id, impl)
-    LEFT JOIN (SELECT device_id, max(our_place) AS our_place FROM our_passes GROUP BY device_id)
-        USING (device_id)
-    WHERE failed.status <> 'wrong' AND failed.place > coalesce(CASE
-        -- These are faults of the whole device, so a pass of any case ends them.
-        WHEN reason_code IN ('setup', 'driver', 'unkillable') THEN verified_place
-        WHEN failed.sku IS NULL OR failed.source <> 'fleetbench' AND dtype IS NULL
-            THEN verified_place
-        -- We cannot run another tool's case, so any pass of ours stands in for it.
-        WHEN failed.source <> 'fleetbench' THEN greatest(passed_place, our_place)
-        ELSE passed_place
-    END, 0)
+    WHERE status <> 'wrong' AND NOT EXISTS (
+        FROM passes AS pass
+        -- Time counts too, since a run that is resumed adds later results at an early place.
+        WHERE pass.device_id = failed.device_id AND pass.place > failed.place
+            AND pass.trusted_at >= failed.trusted_at
+            AND CASE
+                WHEN failed.source = 'fleetbench' AND pass.source <> 'fleetbench' THEN false
+                -- We cannot run another tool's case, so any pass of ours stands in for it.
+                WHEN failed.source <> 'fleetbench' AND pass.source = 'fleetbench' THEN true
+                -- These are faults of the whole device, so a pass of any case ends them.
+                WHEN reason_code IN ('setup', 'driver', 'unkillable') OR sku IS NULL THEN true
+                WHEN failed.source <> 'fleetbench' AND dtype IS NULL THEN true
+                ELSE pass.case_id = failed.case_id AND pass.impl = failed.impl
+            END
+    )
 ),
 latest_failures AS (
     SELECT

@@ -4,7 +4,7 @@ CREATE TABLE slow_at_times AS
 -- earlier results lie more than 5% above the level, losses are counted from the lowest of those
 -- five.
 WITH better_levels AS (
-    SELECT series_id, -(min(loss, recovery_results()) FILTER (age > 0))[recovery_results()] AS gain
+    SELECT series_id, list_reverse_sort(list(-loss) FILTER (age > 0))[5] AS gain  -- the fifth best
     FROM recent_losses
     GROUP BY series_id
     HAVING count(*) > 2 * intermittent_results() AND gain > lasting_gain()

@@ -1,10 +1,7 @@
 -- One row for each test with a wrong result, or an outvoted digest, that nobody has accepted. Later
 -- passes do not end it, since a card that errs may do so only once in many launches.
 CREATE TABLE wrong_results AS
-WITH bad AS (
-    FROM failed_results WHERE status = 'wrong' UNION ALL BY NAME FROM outvoted_results
-),
-unaccepted AS MATERIALIZED (
+WITH unaccepted AS MATERIALIZED (
     SELECT
         device_id, case_id, impl,
         arg_max(
@@ -13,15 +10,9 @@ unaccepted AS MATERIALIZED (
         arg_max(library_version, place) AS library_version,
         arg_max(concat_ws(' ', kernel_id, library_version), place) AS code,
         arg_min(measured_at, place) AS since,
-        max(place) AS last_place,
         count(*) AS samples,
         count(*) FILTER (status = 'wrong') AS times_wrong
-    FROM bad
-    WHERE NOT EXISTS (
-        FROM accepted
-        WHERE kind = 'corruption' AND place <= until_place AND accepted.device_id = bad.device_id
-            AND accepted.case_id = bad.case_id AND accepted.impl = bad.impl
-    )
+    FROM unaccepted_wrong_results
     GROUP BY device_id, case_id, impl
 ),
 -- For the cases that went wrong, the passes and wrong results of all cards of that architecture.

@@ -10,7 +10,7 @@ WITH carried AS (
         arg_max(old_accepted_among_peers * factor, old_place) AS carried_among_peers,
         arg_max(old_series_id, old_place) AS old_series_id,
         sum(old_results)::BIGINT AS old_results,
-        min(devices) < fewest_like_devices() AS has_few_devices,
+        min(devices) < fewest_like_devices() AND bool_and(was_sound) AS has_few_devices,
         max(slow_limit) AS old_limit
     FROM kernel_changes LEFT JOIN noises ON noises.comparison_key = old_key
     GROUP BY series_id
@@ -30,7 +30,7 @@ SELECT
         AS slow_limit,
     least_limit_of(op) AS least_limit,
     -- `slowdowns_in` needs these to tell a warm room, or new software, from a slow card.
-    concat_ws(' ', node, sku) AS room,
+    coalesce(node, '') AS room,
     temperature_c - level_temperature_c AS warmer_c,
     is_too_hot,
     concat_ws(' ', driver_version, library_version, compiler_version) AS software

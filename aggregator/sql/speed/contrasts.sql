@@ -27,13 +27,17 @@ against_past AS (
     -- A series with a new kernel may have no good result of its own.
     LEFT JOIN last_results AS old ON old.series_id = old_series_id AND old.status = 'ok'
 ),
+behind_peers AS (
+    SELECT series_id, rate, peer_rate, peer_key AS comparison_key, peer_key_group AS peer_group
+    FROM suspects WHERE is_slower_than_peers
+),
 sound_peers AS (
     SELECT
         comparison_key, peer_group,
         median(COLUMNS('^(clock_mhz|memory_clock_mhz|temperature_c|power_limit_w)$')),
         mode(COLUMNS('^(driver_version|library_version|compiler_version|vbios|algorithm)$'))
     FROM peer_rates
-    SEMI JOIN (FROM suspects WHERE is_slower_than_peers) USING (comparison_key, peer_group)
+    SEMI JOIN behind_peers USING (comparison_key, peer_group)
     JOIN peer_levels USING (comparison_key, peer_group)
     JOIN (FROM last_results WHERE status = 'ok') USING (series_id, comparison_key)
     WHERE fair_rate >= least_sound_rate
@@ -43,8 +47,7 @@ against_peers AS (
     SELECT
         series_id, 'peers' AS against, 1 - rate / peer_rate AS loss,
         sound_peers.* EXCLUDE (comparison_key, peer_group)
-    FROM suspects JOIN sound_peers USING (comparison_key, peer_group)
-    WHERE is_slower_than_peers
+    FROM behind_peers JOIN sound_peers USING (comparison_key, peer_group)
 ),
 against_reference AS (
     SELECT series_id, 'reference' AS against, reference_power_w AS power_limit_w

@@ -32,15 +32,19 @@ retested AS (
     WHERE status = 'ok'
     QUALIFY max(place) OVER (PARTITION BY device_id, case_id, impl) >= from_place
 ),
-new_levels AS (
-    SELECT series_id, middle_of(arg_min(rate, place, level_results())) AS new_level
+around_the_change AS (
+    SELECT
+        series_id,
+        arg_max(rate, place) FILTER (place < from_place) AS rate_before,
+        arg_min(rate, place, level_results()) FILTER (place >= from_place AND age > 0) AS new_rates
     FROM readings JOIN retested USING (series_id)
-    WHERE place >= from_place AND age > 0
     GROUP BY series_id
 )
-SELECT retested.*, new_level
+SELECT retested.*, middle_of(new_rates) AS new_level
 FROM retested
 JOIN series_pasts USING (series_id)
-LEFT JOIN new_levels USING (series_id)
+JOIN around_the_change USING (series_id)
 LEFT JOIN accepted_rates USING (series_id)
-WHERE first_place < from_place AND coalesce(accepted_place < from_place, true);
+WHERE coalesce(accepted_place < from_place, true)
+    -- A card that was slow before the change keeps its old level, and with that its finding.
+    AND 1 - rate_before / coalesce(accepted_level, first_level) < cohort_share() * assumed_limit();

@@ -19,13 +19,15 @@ changes AS (
         old.series_id AS old_series_id, old.comparison_key AS old_key, old.place AS old_place,
         old.earlier_results + 1 AS old_results, old.own_level AS old_level,
         old.accepted_among_peers AS old_accepted_among_peers,
-        coalesce(new.own_level, new.rate) / old.own_level AS ratio
+        -- A card that was slow already says nothing about the kernel.
+        old.rate > old.own_level * (1 - assumed_limit()) AS was_sound,
+        if(was_sound, coalesce(new.own_level, new.rate) / old.own_level, NULL) AS ratio
     FROM named AS new JOIN older AS old USING (device_id, case_id, impl, source)
     WHERE old.place < new.place
 )
 SELECT
     *,
-    count(*) OVER same_change AS devices,
+    count(ratio) OVER same_change AS devices,
     -- Too few devices cannot tell a slower kernel from slower cards, so then only a gain counts.
     if(
         devices >= fewest_like_devices(),

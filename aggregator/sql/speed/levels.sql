@@ -1,5 +1,7 @@
 -- One row for each series that is judged for speed: its latest rate, and the level that it should
 -- reach by its own past. `baselines` is the next step.
+-- The level is built up in this order: `first_level` from its first results, `set_level` after any
+-- `accept`, `past_level` after any lasting gain, and `own_level` after any move or power cap.
 CREATE TABLE levels AS
 SELECT
     series_id, comparison_key, device_id, place, is_current, rate,
@@ -18,14 +20,17 @@ SELECT
         WHEN has_gained THEN lasting_best
         ELSE set_level
     END AS level_result_rate,
-    -- A host copy's peers are in its own host, on a like link. `weak_links` judges the link.
+    -- Peers have the same `--peer-by` values, ECC mode and power policy. For a host copy they also
+    -- have the same host, and a like link. `weak_links` judges the link.
     concat_ws(
         ' ', peer_labels, if(latest.ecc_enabled, NULL, 'ECC ' || latest.ecc_enabled),
+        if(is_policy AND latest.power_limit_w = cap.power_limit_w, cap.power_limit_w || ' W', NULL),
         if(op = 'host-copy', concat(node, ' PCIe ', latest.pcie_gen, ' x', latest.pcie_width), NULL)
     ) AS peer_group
 FROM last_results AS latest
 JOIN series_pasts USING (series_id)
 JOIN (SELECT device_id, peer_labels FROM device_readings) USING (device_id)
+LEFT JOIN (SELECT device_id, power_limit_w, is_policy FROM capped_devices) AS cap USING (device_id)
 LEFT JOIN accepted_rates USING (series_id)
 LEFT JOIN fresh_starts USING (series_id)
 WHERE status = 'ok' AND rate > 0

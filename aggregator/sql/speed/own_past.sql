@@ -1,5 +1,6 @@
 -- One row for each current series: whether it is slower than before. `speed_checks` is the next
 -- step.
+-- With a limit of 2%, losses of 3%, 1.5% and 1.2% in a row are a streak of three, and still slow.
 CREATE TABLE own_past AS
 -- A slow streak is the latest results that all lost more than half the limit. One result beyond the
 -- limit makes the series slow until its streak ends.
@@ -45,6 +46,7 @@ SELECT
         slow_limit IS NULL, NULL,
         crossed_limit IS NOT NULL AND coalesce(whole_loss - shared_loss > slow_limit, true)
     ) AS is_slower_than_before,
-    -- What a warm room or a whole cohort lost is not held against the device among its peers.
+    -- What a warm room or a whole cohort lost is not held against the device among its peers. After
+    -- a shared loss of 4%, it need reach only 0.96 of what they would.
     1 - coalesce(shared_loss, heat_allowance, 0) AS fair_share
 FROM slowdowns LEFT JOIN streaks USING (series_id);

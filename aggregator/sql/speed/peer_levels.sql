@@ -32,6 +32,7 @@ sound_groups AS (
         comparison_key, peer_group, peers, least_sound_rate,
         count(*) AS sound_peers,
         median(fair_rate) AS peer_rate,
+        median(gain) AS peer_gain,  -- over their own levels: 1.1 is 10% faster
         -- A few slow devices do not widen a robust deviation, and leaving them out would narrow it.
         if(4 * sound_peers >= 3 * peers, whole_deviation, robust_deviation(fair_rate)) / peer_rate
             AS spread

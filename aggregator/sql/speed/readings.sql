@@ -1,4 +1,4 @@
--- One row for each verified result. Every rule on speed starts here; `levels` is the next step.
+-- One row for each verified result. Every rule on speed starts here; `series_pasts` is next.
 CREATE TABLE readings AS
 SELECT
     series_id, place, measured_at, rate, temperature_c::FLOAT AS temperature_c,
@@ -6,6 +6,7 @@ SELECT
     -- The series' first result has number 1. Its latest has age 0, and is the one that is judged.
     (row_number() OVER oldest_first)::INTEGER AS number,
     (count(*) OVER (oldest_first ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING))::INTEGER AS age,
+    (1 - rate / first_value(rate) OVER oldest_first)::FLOAT AS loss_since_first,
     -- How far it lies from the result before it, as a share.
     abs(ln(rate / lag(rate) OVER oldest_first))::FLOAT AS step
 FROM counted

@@ -1,5 +1,6 @@
 -- One row for each series that has slowed, alone or with its cohort: when that began, and what it
--- ran under at its level, in its last good result and in its first slow one.
+-- ran under at its level, in its last good result and in its first slow one. `contrasts` is the
+-- next step.
 CREATE TABLE slow_streaks AS
 WITH slowed AS (
     SELECT

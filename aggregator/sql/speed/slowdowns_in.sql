@@ -6,11 +6,11 @@ CREATE MACRO slowdowns_in(rates) AS TABLE
 -- and the allowance is never more than the node's middle result lost.
 WITH rooms AS (
     SELECT
-        place, room,
+        comparison_key, room,
         greatest(0, quantile_disc(1 - rate / level, 0.5)) AS room_loss,
         least(heat_allowance_for(median(warmer_c)), room_loss) AS room_allowance
     FROM query_table(rates)
-    GROUP BY place, room
+    GROUP BY comparison_key, room
 ),
 losses AS MATERIALIZED (
     SELECT
@@ -18,7 +18,7 @@ losses AS MATERIALIZED (
         1 - rate / level AS whole_loss,
         if(is_too_hot, 0, room_allowance) AS heat_allowance,
         whole_loss - heat_allowance AS loss
-    FROM query_table(rates) JOIN rooms USING (place, room)
+    FROM query_table(rates) JOIN rooms USING (comparison_key, room)
 ),
 -- A cohort is like devices with the same driver, library and compiler.
 cohorts AS (
@@ -27,10 +27,9 @@ cohorts AS (
         -quantile_disc(-loss, 0.5) AS middle_loss,  -- what at least half of them lost
         coalesce(
             cohort_share() * max(slow_limit),
-            -- With no past to show the noise, the devices must agree with each other.
             greatest(
                 cohort_share() * greatest(assumed_limit(), max(least_limit)),
-                (5 + 20 / count(loss)) * stddev_samp(loss) / sqrt(count(loss))
+                agreement_limit(stddev_samp(loss), count(loss))
             )
         ) AS cohort_limit,
         least(member_share() * middle_loss, cohort_limit / cohort_share()) AS member_limit
@@ -44,16 +43,17 @@ slow_cohorts AS (
     GROUP BY comparison_key, software, member_limit
     HAVING count(*) >= fewest_like_devices()
 ),
--- The cases that a device ran together.
+-- The cases that a device ran together. Those that it has run again since count towards chance too.
 device_runs AS (
     SELECT
         device_id, place,
-        count(*) AS cases,
-        count(*) FILTER (loss > slow_limit) AS slow_cases,
-        cases >= fewest_combined_cases() AND median(loss / slow_limit) > combined_share()
+        sum(count(*)) OVER this_run_and_later AS cases,
+        sum(count(*) FILTER (loss > slow_limit)) OVER this_run_and_later AS slow_cases,
+        count(*) >= fewest_combined_cases() AND median(loss / slow_limit) > combined_share()
             AS is_slow_in_most_cases
     FROM losses WHERE slow_limit IS NOT NULL
     GROUP BY device_id, place
+    WINDOW this_run_and_later AS (PARTITION BY device_id ORDER BY place DESC)
 )
 SELECT
     series_id, whole_loss, heat_allowance, loss, member_limit, cases, is_slow_in_most_cases,

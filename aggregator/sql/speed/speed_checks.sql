@@ -4,7 +4,8 @@
 CREATE TABLE speed_checks AS
 SELECT
     own_past.*, run_id, measured_at, was_measured_again, previous_rate,
-    peers, sound_peers, peer_rate,
+    peer_levels.comparison_key AS peer_key, peer_levels.peer_group AS peer_key_group,
+    peers, sound_peers, peer_rate, peer_gain,
     peer_rate * (1 - peer_limit) * fair_share AS peer_threshold,
     -- An accepted rate stays accepted until it falls by half the limit more.
     coalesce(
@@ -38,6 +39,8 @@ FROM own_past
 JOIN last_results USING (series_id, comparison_key, place)
 JOIN workloads USING (comparison_key)
 JOIN (SELECT series_id, previous_rate FROM series_pasts) USING (series_id)
-LEFT JOIN peer_levels USING (comparison_key, peer_group)
 LEFT JOIN reference_matches ON reference_matches.comparison_key = own_past.comparison_key
-    AND reference_matches.ecc_enabled IS NOT DISTINCT FROM last_results.ecc_enabled;
+    AND reference_matches.ecc_enabled IS NOT DISTINCT FROM last_results.ecc_enabled
+LEFT JOIN former_peers USING (series_id)
+LEFT JOIN peer_levels ON peer_levels.comparison_key = coalesce(former_key, own_past.comparison_key)
+    AND peer_levels.peer_group = coalesce(former_group, own_past.peer_group);

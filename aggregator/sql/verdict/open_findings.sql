@@ -1,5 +1,7 @@
 -- One row for each row of a rule that is not accepted, on a device that is not retired. `rank` is 1
--- for the worst. `rule_rows` is the union of all the files in rules/.
+-- for the worst. steps.py makes `rule_rows`, the union of all the files in rules/.
+-- A rule sets `is_state` for a reading that lasts, such as a link's width, and `clean_at` to when
+-- that last read clean. `seen_at` is the time of the result that was accepted.
 CREATE TABLE open_findings AS
 WITH described AS (
     SELECT
@@ -32,7 +34,7 @@ WHERE NOT EXISTS (
         -- Accepting a rate moves a level, which the steps in speed/ have heeded already.
         AND (accepted.case_id IS NULL OR accepted.observed IS NULL)
         -- An event that recurs is new. A state stays accepted while it goes on reading the same.
-        AND (place <= until_place
+        AND (was_seen(place, measured_at, until_place, seen_at)
             OR is_state AND found.observed = accepted.observed
                 AND coalesce(clean_at < seen_at, true))
 );

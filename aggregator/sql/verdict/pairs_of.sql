@@ -13,26 +13,27 @@ WITH sides AS MATERIALIZED (
 ),
 paired AS MATERIALIZED (
     SELECT
-        coalesce(b.node, a.node) AS node, device_id, coalesce(a.sku, b.sku) AS sku, case_id, impl,
-        a.status AS before_status, b.status AS after_status, b.reason,
-        a.rate AS before_rate, b.rate AS after_rate,
-        unit_of(coalesce(a.op, b.op), coalesce(a.dtype, b.dtype)) AS unit,
-        if(a.series_id = b.series_id, b.rate / nullif(a.rate, 0) - 1, NULL) AS change,
+        coalesce(new.node, old.node) AS node, device_id, coalesce(old.sku, new.sku) AS sku,
+        case_id, impl, old.status AS before_status, new.status AS after_status, new.reason,
+        old.rate AS before_rate, new.rate AS after_rate,
+        unit_of(coalesce(old.op, new.op), coalesce(old.dtype, new.dtype)) AS unit,
+        if(old.series_id = new.series_id, new.rate / nullif(old.rate, 0) - 1, NULL) AS change,
         nullif(concat_ws(
             '; ',
-            difference('driver', b.driver_version, a.driver_version, 'was'),
-            difference('library', b.library_version, a.library_version, 'was'),
-            difference('compiler', b.compiler_version, a.compiler_version, 'was'),
-            difference('vbios', b.vbios, a.vbios, 'was'),
-            difference('power limit', b.power_limit_w, a.power_limit_w, 'was')
+            difference('driver', new.driver_version, old.driver_version, 'was'),
+            difference('library', new.library_version, old.library_version, 'was'),
+            difference('compiler', new.compiler_version, old.compiler_version, 'was'),
+            difference('vbios', new.vbios, old.vbios, 'was'),
+            difference('power limit', new.power_limit_w, old.power_limit_w, 'was')
         ), '') AS changed,
-        b.series_id, b.comparison_key, b.place, a.place AS before_place, b.is_too_hot,
-        b.temperature_c - a.temperature_c AS warmer_c,
-        concat_ws(' ', b.driver_version, b.library_version, b.compiler_version) AS software,
-        least_limit_of(b.op) AS least_limit,
-        if(a.node <> b.node OR a.pci_bus_id <> b.pci_bus_id, move_allowance(b.op), 0) AS move_loss
-    FROM (FROM sides WHERE NOT is_after) AS a
-    FULL JOIN (FROM sides WHERE is_after) AS b USING (device_id, case_id, impl)
+        new.series_id, new.comparison_key, new.place, old.place AS before_place, new.is_too_hot,
+        new.temperature_c - old.temperature_c AS warmer_c,
+        concat_ws(' ', new.driver_version, new.library_version, new.compiler_version) AS software,
+        least_limit_of(new.op) AS least_limit,
+        if(old.node <> new.node OR old.pci_bus_id <> new.pci_bus_id, move_allowance(new.op), 0)
+            AS move_loss
+    FROM (FROM sides WHERE NOT is_after) AS old
+    FULL JOIN (FROM sides WHERE is_after) AS new USING (device_id, case_id, impl)
 ),
 own_noises AS (
     SELECT comparison_key, noise_of(step) AS own_noise, count(step) AS steps
@@ -46,7 +47,8 @@ past_limits AS (
     FROM own_noises GROUP BY comparison_key HAVING sum(steps) >= fewest_noise_steps()
 ),
 -- With no past, the scatter of five or more devices shows the noise. Noise raises some rates as it
--- lowers others, so falls alone never widen the limit.
+-- lowers others, so falls alone never widen the limit. The top 5% of normal noise lie 1.645
+-- deviations out.
 scatter_limits AS (
     SELECT comparison_key, slowdown_limit(
         least(robust_deviation(change), greatest(0, quantile_cont(change, 0.95) / 1.645)), 5, 0.02
@@ -56,7 +58,7 @@ scatter_limits AS (
 comparable AS MATERIALIZED (
     SELECT
         series_id, comparison_key, device_id, place, software, warmer_c, is_too_hot, least_limit,
-        concat_ws(' ', node, sku) AS room,
+        coalesce(node, '') AS room,
         after_rate AS rate,
         before_rate * (1 - move_loss) AS level,
         greatest(coalesce(past_limit, scatter_limit, assumed_pair_limit()), least_limit)
@@ -100,6 +102,7 @@ SELECT
         WHEN 'slower' THEN NOT may_be_chance
         -- A canary leaves the other nodes out on purpose. A node that lacks a GPU does not.
         WHEN 'gone' THEN node IS NOT NULL AND count(after_status) OVER (PARTITION BY node) > 0
+            AND device_id IN (SELECT device_id FROM device_status WHERE state <> 'retired')
         ELSE false
     END AS is_regression
 FROM paired LEFT JOIN judged USING (series_id);

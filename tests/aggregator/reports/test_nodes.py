@@ -37,4 +37,5 @@ def test_a_device_that_a_later_import_lacks_is_a_gap(tmp_path):
     assert (gap.status, gap.devices[0].device_id) == ("lost", "GPU-7x")
     # Imports of a few devices make no other absent, and bring none back.
     past.add(range(4), 2, source="csv").add(range(4, 7), 3, source="csv").save()
+    past.add(range(8, 40), 4, source="csv").save()  # nor does one of other nodes
     assert column(tmp_path, "SELECT device_id FROM devices WHERE state = 'absent'") == ["GPU-7x"]

@@ -78,7 +78,7 @@ def a_gpu_that_goes_in_the_middle_of_a_run(fleet):
 def an_expected_gpu_and_later_runs_that_expect_nothing(fleet):
     fleet.add(0, range(4), **slot(0)).add(1, 0, **slot(1))
     lacking(fleet, 0, 9)
-    fleet.add(2, [2, 3], **slot(1))  # a swap makes the node no fuller
+    fleet.add(2, [2, 3], **slot(1))  # a swap adds no card
 
 
 @gives([(9, *MISSING)])
@@ -189,6 +189,82 @@ def slow_in_one_case_alone(fleet):
 def a_library_that_chooses_another_algorithm(fleet):
     fleet.add(0, range(6), impl="cublaslt", algorithm="a")
     fleet.add(0, 6, 90, impl="cublaslt", algorithm="b")
+
+
+@gives([(0, "fail", "corruption", "replace"), (2, "fail", "corruption", "replace")])
+def a_wrong_card_under_another_id(fleet):
+    fleet.add(0, 0, status="wrong", **slot(0)).add(1, 1, source="csv", **slot(0))
+    fleet.add(2, 0, status="wrong", serial="S", **slot(2)).add(3, 1, serial="S", **slot(2))
+
+
+@gives([])
+def a_wrong_spare_that_is_swapped_back(fleet):
+    fleet.add(0, [0, 2], serial="A", **slot(0)).add(1, 1, status="wrong", serial="B", **slot(0))
+
+
+@gives([(0, *HUNG)])
+def a_hang_in_a_run_that_is_resumed_after_a_pass(fleet):
+    fleet.add(0, 1, measured_at=day(0) + timedelta(hours=1))
+    fleet.add(0, 0, status="timeout", measured_at=day(0) + timedelta(hours=2))
+
+
+@gives([(0, *HUNG), (1, "fail", "history", "retest"), (1, "fail", "peer", "retest")])
+def an_import_after_a_fault_that_we_found(fleet):
+    fleet.add([0, 1], range(6)).add(0, 6, status="timeout").add(1, 6, 70)
+    fleet.add([0, 1], 7, source="csv")
+
+
+@gives([(device, "fail", "fleet", "configure") for device in range(8)])
+def a_fleet_that_slows_on_its_second_night(fleet):
+    fleet.add(range(8), 0).add(range(8), range(1, 12), 85, driver_version="580")
+
+
+@gives([(device, "fail", "fleet", "configure") for device in range(8)])
+def a_fleet_that_slows_on_its_third_night(fleet):
+    fleet.add(range(8), range(2)).add(range(8), [2, 3], 85, driver_version="580")
+
+
+@gives([(0, "fail", "history", "inspect")])
+def a_lone_card_that_turns_erratic(fleet):
+    for night, rate in enumerate((100, 100.1, 100, 100.1, 80, 60, 85, 65, 75, 70, 85, 85)):
+        fleet.add(0, night, rate)
+
+
+@gives([(device, "fail", "fleet", "inspect") for device in range(3)])
+def slow_cards_that_alone_run_a_new_kernel(fleet):
+    fleet.add(range(16), range(7)).add(range(3), 6, 80).add(range(3), [7, 8], 80, kernel_id="k2")
+
+
+@gives([(0, "fail", "peer", "retest")])
+def a_card_that_was_always_slow_and_alone_runs_a_new_kernel(fleet):
+    fleet.add(range(8), range(4)).add(0, range(4), 70).add(0, 4, 70, kernel_id="k2")
+
+
+@gives([(0, "fail", "history", "retest")])
+def a_warm_card_that_is_retested_alone(fleet):
+    fleet.add(range(8), range(7)).add(0, [6, 7], 96, temperature_c=69.0)
+
+
+@gives([(device, "fail", "fleet", "inspect") for device in range(4)])
+def slow_cards_whose_node_is_renamed(fleet):
+    fleet.add(range(4), range(6)).add(range(4), 6, 91).add(range(4), 7, 91, node="renamed")
+
+
+@gives([(device, "warn", "health", "configure") for device in range(4)])
+def a_cap_on_half_of_the_cards(fleet):
+    fleet.add(range(8), range(6)).add(range(4), 6, 88, power_limit_w=500.0)
+
+
+@gives([(device, "warn", "peer", "configure") for device in range(4, 20)])
+def a_canary_that_gains(fleet):
+    fleet.add(range(20), range(6)).add(range(4), 5, 110, driver_version="580")
+
+
+@gives([(0, "warn", "history", "retest")])
+def a_chance_dip_and_then_passes_of_other_cases(fleet):
+    for number, case in enumerate("abcdefgh"):
+        fleet.add(0, range(7 if number < 3 else 8), case_id=case)
+    fleet.add(0, 6, 95, case_id="a")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,25 @@
+-- One row for each series that fell with half of its like devices, within its first five results.
+-- One card's first result may be lucky, but not those of so many. So the results from `fallen_from`
+-- on set no level, or a fleet that slowed on its second night would pass on its third.
+CREATE TABLE early_falls AS
+WITH verified AS NOT MATERIALIZED (
+    SELECT series_id, comparison_key FROM last_results WHERE status = 'ok'
+),
+like_devices AS (
+    SELECT comparison_key, count(*) AS devices FROM verified GROUP BY comparison_key
+),
+falls AS (
+    SELECT
+        series_id, number, loss_since_first AS fall, devices,
+        count(*) OVER together AS fallen,
+        median(fall) OVER together AS middle_fall,
+        stddev_samp(fall) OVER together AS deviation
+    FROM readings JOIN verified USING (series_id) JOIN like_devices USING (comparison_key)
+    WHERE number <= level_results() AND fall > cohort_share() * assumed_limit()
+    WINDOW together AS (PARTITION BY comparison_key, number)
+)
+SELECT series_id, min(number) AS fallen_from, min(fall) AS fall
+FROM falls
+WHERE fallen >= greatest(fewest_like_devices(), devices / 2)
+    AND middle_fall > agreement_limit(deviation, fallen)
+GROUP BY series_id;
