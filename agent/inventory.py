@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from fleetbench.agent import backends, pci
+from fleetbench.agent import backends, machine, pci
 from fleetbench.agent.measure.telemetry import health_of
 from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
 from fleetbench.plumbing.errors import describe, unknown
@@ -26,7 +26,11 @@ def this_machine(backend: str | None) -> Node:
     if isinstance(found, Fault):
         found = placeholders(1, found, backend)
     shown = tuple(device for device in found if device.ordinal is not None or device.fault)
-    return Node(os.environ.get("FLEETBENCH_NODE", "").strip() or socket.gethostname(), shown)
+    return Node(node_name(), shown)
+
+
+def node_name() -> str:
+    return os.environ.get("FLEETBENCH_NODE", "").strip() or socket.gethostname()
 
 
 def find_devices(backend: str | None) -> list[Device] | Fault:
@@ -73,7 +77,8 @@ def discover(link: "Connection[Any, Any]", backend: str | None, bus: Path) -> No
     for name, fault in broken.items():
         devices += placeholders(1, fault, name, first=len(devices))
     devices = with_missing_twins(devices, bus)
-    link.send(devices + [gpu for gpu in _unlisted(devices, bus) if backend in (None, gpu.backend)])
+    devices += [gpu for gpu in _unlisted(devices, bus) if backend in (None, gpu.backend)]
+    link.send(machine.identified(devices))
 
 
 def _with_health(device: Device) -> Device:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from fleetbench.agent.executor import Options, seconds_until
+from fleetbench.agent.machine import with_kernel_log
 from fleetbench.agent.result_tracker import CaseResult, Work
 from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
 from fleetbench.plumbing.errors import describe
@@ -66,6 +67,7 @@ class Supervisor:
         try:
             while done < len(target.cases) and not self._stop.is_set():
                 for outcome in _run_cases(target, target.cases[done:], options, self._stop):
+                    outcome = with_kernel_log(outcome, target.device, done + 1 == len(target.cases))
                     self._results.put(CaseResult(at, done, outcome))
                     done += 1
         except Exception as error:

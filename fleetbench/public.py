@@ -10,12 +10,14 @@ from fleetbench.aggregator.reports.compare import Comparison
 from fleetbench.aggregator.reports.coverage import Report
 from fleetbench.aggregator.reports.device import Dossier
 from fleetbench.aggregator.reports.findings import Judgement
+from fleetbench.aggregator.reports.incidents import Incidents
 from fleetbench.api.acceptance import acceptance
 from fleetbench.api.decisions import accept, retire, undo
 from fleetbench.api.doctor import Diagnosis, doctor
 from fleetbench.api.drain import drain
 from fleetbench.api.gate import gate
 from fleetbench.api.import_results import import_results
+from fleetbench.api.incidents import incidents
 from fleetbench.api.kernels import build_kernels, list_kernels, tune_kernels
 from fleetbench.api.prune import prune
 from fleetbench.api.reports import (
@@ -41,5 +43,5 @@ from fleetbench.jobs.job import Interrupted
 from fleetbench.jobs.preview import Preview
 from fleetbench.notify.progress import Progress
 from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError
-from fleetbench.schedulers.drainer import Drained
+from fleetbench.schedulers.steps import Drained
 from fleetbench.schemas.suite import cases

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fleetbench.schemas.dtypes import DType, Pipe
-from fleetbench.schemas.result import Outcome, ReasonCode, Status, Telemetry
+from fleetbench.schemas.result import Evidence, Outcome, ReasonCode, Status, Telemetry
 
 CPU = "cpu"
 
@@ -19,6 +19,8 @@ class Fault:
     """If left out, an error is one of set-up, and what is lost is the device."""
     health: Telemetry = field(default_factory=Telemetry, compare=False)
     """What the card's driver says of it all the same."""
+    log: str | None = None
+    """The kernel's lines on the card."""
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.cure}"
@@ -27,8 +29,10 @@ class Fault:
     def outcome(self) -> Outcome:
         """Of each case that the fault keeps from running."""
         usual = {Status.ERROR: ReasonCode.SETUP, Status.LOST: ReasonCode.DEVICE_GONE}
-        code = self.code or usual.get(self.status)
-        return Outcome(self.status, str(self), telemetry=self.health, reason_code=code)
+        code, evidence = self.code or usual.get(self.status), Evidence(kernel_log=self.log)
+        return Outcome(
+            self.status, str(self), evidence=evidence, telemetry=self.health, reason_code=code
+        )
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Device:
     """What the user should know about its node, and is no fault."""
     left_out: int = 0
     """How many GPUs of its node its back end leaves out on purpose. Ray may count them."""
+    part_number: str | None = None
+    machine_serial: str | None = None
 
     @property
     def is_cpu(self) -> bool:

@@ -128,6 +128,9 @@ class Evidence:
     faulty_units: tuple[int, ...] | None = column(83, "BIGINT[]", "The SMs or CUs that erred")
     tested_units: int | None = column(84, "INTEGER", "How many SMs or CUs `alu` reached")
     tested_bytes: int | None = column(85, "BIGINT", "How much memory `memory` covered")
+    kernel_log: str | None = column(
+        97, "TEXT", "The kernel's last warnings on the card, in a failed row and in its run's last"
+    )
 
 
 @dataclass(frozen=True)
@@ -331,6 +334,8 @@ _CONTEXT = (
     Column(88, "burn_s", "DOUBLE", "How long a burn was to last. NULL if the case is no burn"),
     Column(89, "node_is_whole", "BOOLEAN", "True if the node had all that `--expect` asked for"),
     Column(90, "audit", "BOOLEAN", "Whether `--audit` had each timed output read back"),
+    Column(95, "part_number", "TEXT", "The board's, as the driver reports it"),
+    Column(96, "machine_serial", "TEXT", "That of the node's machine, which only root can read"),
     Column(86, "case_name", "TEXT", "The `name` that its suite gave the case"),
     Column(45, "pct_of_peak", "DOUBLE", "The rate against the SKU's dense peak or its bandwidth"),
 )

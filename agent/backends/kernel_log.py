@@ -52,7 +52,7 @@ class KernelLog:
         """The reading with all that the log has held, if the log can be read."""
         if self._descriptor is None:
             return reading
-        for line in _new_lines(self._descriptor):
+        for line in new_lines(self._descriptor):
             for pattern, event in self._events.items():
                 if found := pattern.search(line):
                     self._times[found.expand(event)].append(self._time_of(line))
@@ -71,7 +71,7 @@ class KernelLog:
         return round(self._booted_at + (int(stamp[1]) / 1e6 if stamp else 0))
 
 
-def _new_lines(descriptor: int) -> list[str]:
+def new_lines(descriptor: int) -> list[str]:
     records = []
     # The read ends with EAGAIN, or with EPIPE if records were overwritten. The next goes on.
     with contextlib.suppress(OSError):

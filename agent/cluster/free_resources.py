@@ -60,6 +60,19 @@ def draining_nodes() -> set[str]:
     return set(_on_cluster(read))
 
 
+def start_times_ms() -> dict[str, int]:
+    """When each node joined, by its id, dead ones too. `ray.nodes` leaves that out."""
+
+    def read() -> Any:
+        from ray._private.worker import global_worker
+
+        worker: Any = global_worker
+        nodes = worker.gcs_client.get_all_node_info().values()
+        return {node.node_id.hex(): node.start_time_ms for node in nodes}
+
+    return dict(_on_cluster(read))
+
+
 def _total_and_free() -> Any:
     def read() -> Any:
         from ray._private import state

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from ray._private import accelerators
 from ray.exceptions import RayError, RayTaskError
 
 from fleetbench.agent.cluster import bootstrap, masks, wheel_delivery, worker
-from fleetbench.agent.cluster.free_resources import draining_nodes
+from fleetbench.agent.cluster.free_resources import draining_nodes, start_times_ms
 from fleetbench.agent.cluster.worker import NodeDevices
 from fleetbench.agent.inventory import DISCOVERY_S, placeholders
 from fleetbench.plumbing.child import START_S
@@ -48,11 +49,16 @@ def live_nodes() -> list[Entry]:
 
 
 def released_nodes() -> set[str]:
-    """The names of those that Ray is draining, or has drained or scaled away on purpose."""
-    draining = draining_nodes()
+    """The names of those that Ray is draining, or has drained or scaled away on purpose.
+
+    Ray keeps an entry for each time that a node joined, and only a name's newest counts.
+    """
+    draining, started_ms = draining_nodes(), start_times_ms()
+    oldest_first = sorted(_entries(), key=lambda each: started_ms.get(each["NodeID"], math.inf))
+    newest = {name_of(each): each for each in oldest_first}
     return {
-        name_of(each)
-        for each in _entries()
+        name
+        for name, each in newest.items()
         if each["NodeID"] in draining or each.get("DeathReason") in _ON_PURPOSE
     }
 

@@ -1,9 +1,11 @@
 """The evidence on one device, as text or as Markdown to paste into a ticket."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from fleetbench.aggregator.render import vendor
 from fleetbench.aggregator.render.coverage import case_name, format_rate
 from fleetbench.aggregator.render.findings import damage, evidence
 from fleetbench.aggregator.render.formats import Format, Row, escape_markdown, render
@@ -15,9 +17,11 @@ _IDENTITY = {
     "device_id": "Id",
     "sku": "SKU",
     "serial": "Serial",
+    "part_number": "Part number",
     "vbios": "VBIOS",
     "driver_version": "Driver",
     "node": "Node",
+    "machine_serial": "Machine's serial",
     "pci_bus_id": "PCI address",
     "verdict": "Verdict",
     "state": "State",
@@ -76,7 +80,7 @@ def markdown(dossier: Dossier) -> Iterator[Line]:
 
 
 def _sections(dossier: Dossier) -> Iterator[_Section]:
-    identity = dict(dossier.identity)
+    identity = {**dossier.identity, **vars(dossier.vendor)}
     identity["tested_bytes"] = identity["tested_bytes"] and format_bytes(identity["tested_bytes"])
     facts = ((label, _plain(identity[name])) for name, label in _IDENTITY.items())
     yield _Section("Device", [{"": label, " ": value} for label, value in facts if value])
@@ -96,6 +100,7 @@ def _sections(dossier: Dossier) -> Iterator[_Section]:
         yield _Section(heading, [_past(row) for row in series])
     if dossier.decisions:
         yield _Section("Decisions", sentences=[_decision(row) for row in dossier.decisions])
+    yield from itertools.starmap(_Section, vendor.sections(dossier.vendor))
 
 
 def _finding(row: Row) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.lookup import find_device
 from fleetbench.aggregator.reports.findings import has_failure
+from fleetbench.aggregator.reports.vendor import ForVendor, for_vendor
 from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.schemas import ops
@@ -37,6 +38,7 @@ class Dossier:
     """The cases that it was due to run, and did not."""
     faulty_units: Rows = field(default_factory=Rows, hash=False)
     """Each SM or CU that ever erred, the most often first."""
+    vendor: ForVendor = field(default_factory=ForVendor, hash=False)
 
     @property
     def damaged(self) -> tuple[Damage, ...]:
@@ -89,6 +91,7 @@ def device_report(database: Database, name: str, since: datetime | None = None) 
         findings=findings,
         gaps=database.fetch("FROM gaps WHERE device_id = $device_id ORDER BY case_id", **device),
         faulty_units=_faulty_units(database),
+        vendor=for_vendor(database, device["device_id"]),
     )
 
 

@@ -97,9 +97,11 @@ class Store:
 
 
 def open_store(location: Location | None) -> Store:
-    if location is None:
-        location = os.environ.get("FLEETBENCH_STORE") or DEFAULT_STORE
-    return Store(location)
+    return Store(default_location() if location is None else location)
+
+
+def default_location() -> str:
+    return os.environ.get("FLEETBENCH_STORE") or DEFAULT_STORE
 
 
 def run_id_of(name: str) -> str:

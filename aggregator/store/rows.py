@@ -16,7 +16,7 @@ from fleetbench.schemas.result import FLAT, METHOD_VERSION, RATE_COLUMNS, SCHEMA
 Item = TypeVar("Item")
 
 _DEVICE_FIELDS = (
-    *("vendor", "arch", "pci_bus_id", "serial"),
+    *("vendor", "arch", "pci_bus_id", "serial", "part_number", "machine_serial"),
     *("vbios", "driver_version", "memory_bytes"),
 )
 _FLAT = pa.struct(map(SCHEMA.field, FLAT))

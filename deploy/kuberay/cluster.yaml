@@ -60,7 +60,7 @@ spec:
           - {name: metrics, emptyDir: {}}
   # In each group, set `replicas` to the number of machines and the GPU limit to all of a machine's
   # GPUs: a pod sees only those that it is given. A pod's name changes, so each takes its machine's.
-  # They tolerate a cordon, so that a repaired machine can be tested before it returns.
+  # They tolerate our taint and a cordon, so that a repaired machine can be tested before it returns.
   workerGroupSpecs:
     # NVIDIA's GPU feature discovery sets this label.
     - groupName: a100
@@ -75,6 +75,7 @@ spec:
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+            - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
           containers:
             - name: ray-worker
               image: fleetbench:cuda
@@ -98,6 +99,7 @@ spec:
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+            - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
           containers:
             - name: ray-worker
               image: fleetbench:cuda
@@ -120,6 +122,7 @@ spec:
           tolerations:
             - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
             - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+            - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
           securityContext:
             supplementalGroups: [44, 992]  # the machine's groups video and render, for /dev/kfd
           containers:

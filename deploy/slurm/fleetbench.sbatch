@@ -3,7 +3,8 @@
 #
 #   sbatch --nodes 16 --gpus-per-node 8 fleetbench.sbatch [OPTION OF SUBMIT]...
 #
-# `fleetbench` and `ray` must be on PATH on every node, as in an active environment on a shared disk.
+# `fleetbench` and `ray` must be on PATH on every node, as in an active environment on a shared disk,
+# or else in /opt/fleetbench/bin.
 #SBATCH --job-name=fleetbench
 #SBATCH --exclusive
 #SBATCH --ntasks-per-node=1
@@ -15,6 +16,12 @@ if [[ ! ${SLURM_GPUS_PER_NODE:-} ]]; then
     echo "fleetbench: give sbatch --gpus-per-node" >&2
     exit 2
 fi
+
+# After `sbatch --export=NONE` there is no PATH of the user's, and srun would pass nothing on.
+export PATH SLURM_EXPORT_ENV=ALL
+command -v fleetbench >/dev/null || PATH=/opt/fleetbench/bin:$PATH
+command -v srun >/dev/null || PATH=$PATH:/opt/slurm/bin
+export CUDA_DEVICE_ORDER=PCI_BUS_ID # as Slurm counts GPUs in a job's mask
 
 # Made for this job. It reaches the nodes in the environment, and never on a command line.
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')

@@ -1,5 +1,6 @@
 """`drain`."""
 
+from fleetbench.aggregator import incidents
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.api.reports import open_database
 from fleetbench.jobs.options import DEFAULT_MAX_AGE, DEFAULT_MAX_DRAINED
@@ -8,7 +9,9 @@ from fleetbench.notify.progress import Progress
 from fleetbench.notify.webhook import find_webhook
 from fleetbench.plumbing.errors import RunError, describe
 from fleetbench.plumbing.names import Location, Names
-from fleetbench.schedulers.drainer import Drained, Drainer, scheduler_named
+from fleetbench.schedulers import scheduler_named
+from fleetbench.schedulers.drainer import Drainer
+from fleetbench.schedulers.steps import Drained
 from fleetbench.schemas.share import parse_share
 
 
@@ -23,15 +26,17 @@ def drain(
     webhook: str | None = None,
     progress: Progress | None = None,
 ) -> Drained:
-    """Takes failing nodes out of "slurm" or "kubernetes", and returns those that have passed since.
+    """Takes failing nodes out of "slurm" or "kubernetes", and returns those that are repaired.
 
     A scheduler that cannot list its nodes raises RunError. A step that it refuses is `failed`.
     """
     most, scheduler = parse_share(max_drained, "max-drained"), scheduler_named(via)
     notifier = Notifier(progress or Progress(), None if dry_run else find_webhook(webhook))
     with open_database(store, max_age, peer_by) as database:
+        if not dry_run:
+            incidents.log(open_store(store), database, notifier.progress.warning)
         try:
-            drained = Drainer(scheduler, open_store(store), dry_run).drain(database, most)
+            drained = Drainer(scheduler, open_store(store), database, dry_run).drain(most)
         except RunError as error:
             notifier.post_draining([], describe(error))
             raise

@@ -1,5 +1,6 @@
 """`gate`."""
 
+import os
 import re
 
 from fleetbench.jobs.gate import Fitness, check_machine
@@ -21,8 +22,8 @@ def gate(
 ) -> Fitness:
     """Whether this machine's visible GPUs are fit for a job, now.
 
-    `expect` is how many there must be, or a file of the expected fleet. The results are kept, and
-    earlier ones count, only if `store` names one.
+    `expect` is how many there must be, or a file of the expected fleet. If `store` names one, what
+    was accepted there counts, and the evidence of a failure goes there.
     """
     if backend == CPU:
         raise InputError("gate tests GPUs, and never the CPU")
@@ -30,4 +31,7 @@ def gate(
         expect = int(expect)
     count, file = (expect, None) if isinstance(expect, int) else (0, expect)
     keywords = {"gpu": gpu, "deadline": deadline, "wait": wait, "backend": backend, "skus": skus}
-    return check_machine(keywords | {"expect": file, "store": store}, count)
+    location = None if store is None else os.fspath(store)
+    if location is not None and not location.strip():
+        raise InputError("the store's name is empty")
+    return check_machine(keywords | {"expect": file}, count, location)

@@ -16,6 +16,7 @@ from fleetbench.cli import (
     decisions,
     doctor,
     import_results,
+    incidents,
     kernels,
     operations,
     prune,
@@ -29,6 +30,8 @@ from fleetbench.cli.options import with_options
 from fleetbench.cli.output import say
 from fleetbench.jobs.options import declared
 from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError, describe
+
+reports.app.command()(incidents.incidents)
 
 
 def create_app() -> typer.Typer:

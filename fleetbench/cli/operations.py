@@ -16,13 +16,13 @@ from fleetbench.cli.options import (
     flag,
     option,
 )
-from fleetbench.cli.output import FINDING, print_lines, print_rows
+from fleetbench.cli.output import FINDING, exit_if_damaged, print_lines, print_rows, say
 from fleetbench.jobs.options import DEFAULT_MAX_AGE, DEFAULT_MAX_DRAINED, GATE_DEADLINE, RunOptions
-from fleetbench.plumbing.errors import RunError
-from fleetbench.plumbing.text import plural
+from fleetbench.plumbing.errors import InputError, RunError
+from fleetbench.plumbing.text import parse_duration, plural
 
 if TYPE_CHECKING:
-    from fleetbench.schedulers.drainer import Drained
+    from fleetbench.schedulers.steps import Drained
 
 
 def gate(
@@ -39,16 +39,24 @@ def gate(
     backend: Annotated[Text, option("--backend", "NAME", "cuda, hip, sycl or a plug-in.")] = None,
     skus: Annotated[Text, flag(RunOptions.skus)] = None,
     store: Annotated[
-        Text, option("--store", "DIR_OR_URL", "Keep the results here, and heed earlier ones.")
+        Text, option("--store", "DIR_OR_URL", "Heed what was accepted here, and add a failure.")
     ] = None,
+    send: Annotated[
+        bool, option("--send", None, "Test nothing; send --store the failures that it has missed.")
+    ] = False,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Check in seconds that this machine's GPUs are fit for a job.
 
     It prints a line for each fault. Any fault, no GPU, too few or a busy one gives exit code 1.
     """
-    from fleetbench.jobs.gate import COLUMNS
+    from fleetbench.jobs.gate import COLUMNS, send_evidence
 
+    if send:
+        if not store:
+            raise InputError("--send needs --store")
+        send_evidence(store, parse_duration(deadline, "deadline"))
+        return
     fitness = fleetbench.gate(
         expect=expect,
         gpu=gpu,
@@ -62,6 +70,8 @@ def gate(
         print_rows(fitness.faults, format, COLUMNS)
     elif fitness.faults:
         print_lines(map(_fault_line, fitness.faults))
+    for note in fitness.notes:
+        say(note)
     if not fitness.ok:
         print_lines([Line("Not fit for a job.", Tone.BAD)], err=True)
         raise typer.Exit(FINDING)
@@ -73,7 +83,7 @@ def _fault_line(fault: Row) -> Line:
     from fleetbench.aggregator.render.findings import short_id
 
     device = fault["device_id"] and short_id(fault["device_id"])
-    place = " ".join(filter(None, (fault["node"], fault["pci_bus_id"], device))) or "this machine"
+    place = " ".join(filter(None, (fault["node"], fault["pci_bus_id"], device)))
     text = f"{fault['severity']}: {place}: {fault['cause']}. Action: {fault['action']}."
     return Line(printable(text), Tone.BAD if fault["severity"] == "fail" else Tone.PLAIN)
 
@@ -83,7 +93,10 @@ def drain(
     max_drained: Annotated[str, flag(RunOptions.max_drained)] = DEFAULT_MAX_DRAINED,
     dry_run: Annotated[bool, option("--dry-run", None, "Show the steps, and take none.")] = False,
     max_age: Annotated[
-        str, option("--max-age", "TIME", f"Act on no older result. Default: {DEFAULT_MAX_AGE}.")
+        str,
+        option(
+            "--max-age", "TIME", f"Act on no GPU unseen for longer. Default: {DEFAULT_MAX_AGE}."
+        ),
     ] = DEFAULT_MAX_AGE,
     peer_by: PeerByOption = None,
     store: StoreOption = None,
@@ -97,7 +110,7 @@ def drain(
     Running jobs finish. A node that someone else has taken out is never touched.
     """
     from fleetbench.cli.progress import PlainLines
-    from fleetbench.schedulers.drainer import Step
+    from fleetbench.schedulers.steps import Step
 
     drained = fleetbench.drain(
         via,
@@ -118,12 +131,13 @@ def drain(
     print_lines(_conclusion(drained), err=format is not Format.TABLE)
     if drained.failure:
         raise RunError(drained.failure)
-    if not drained.ok:
-        raise typer.Exit(FINDING)
+    exit_if_damaged(drained.damaged, not drained.ok)
 
 
 def _conclusion(drained: "Drained") -> list[Line]:
-    lines = [line for problem in drained.problems() for line in wrap(problem, Tone.BAD, hang=2)]
+    # A command is not wrapped, so that it can be pasted.
+    lines = [Line(printable(text), Tone.BAD) for _, text in drained.exposed]
+    lines += (line for problem in drained.problems() for line in wrap(problem, Tone.BAD, hang=2))
     holds = "A dry run: fleetbench would hold" if drained.is_dry_run else "fleetbench holds"
     return [
         *lines,

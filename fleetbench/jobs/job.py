@@ -10,6 +10,7 @@ from datetime import datetime
 from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.executor import Executor, seconds_until
 from fleetbench.agent.local import LocalExecutor
+from fleetbench.aggregator import incidents
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.scope import show_run
@@ -24,7 +25,8 @@ from fleetbench.notify.notifier import Notifier
 from fleetbench.plumbing.errors import FleetbenchError, RunError, describe
 from fleetbench.plumbing.garbage import less_garbage_collection
 from fleetbench.plumbing.text import abridge, plural
-from fleetbench.schedulers.drainer import Drainer, scheduler_named
+from fleetbench.schedulers import scheduler_named
+from fleetbench.schedulers.drainer import Drainer
 from fleetbench.schemas.plan import Plan
 from fleetbench.schemas.result import Status
 
@@ -98,6 +100,7 @@ class Job:
         else:
             with self._request.database() as database:
                 self._notifier.refresh_files(database)
+                self._log_incidents(database)
                 return self._drain(empty_report, database)
         return empty_report
 
@@ -116,7 +119,7 @@ class Job:
         request = self._request
         with self._connect_and_lock() as executor:
             nodes = executor.inventory(self._options.backend)
-            plan, selected, notes = make_plan(request, nodes, executor)
+            plan, selected, notes = make_plan(request, nodes, executor, self._log_unjudged)
             self._announce(executor, plan, notes)
             if not plan:
                 empty = coverage.of_nothing(fleet.no_gpu(nodes))
@@ -206,21 +209,30 @@ class Job:
                 self._progress.message(unfinished)
             self._notifier.post_run(report, request.store, database, self._options.tag, unfinished)
             if may_drain:
+                self._log_incidents(database)
                 report = self._drain(report, database)
             self._notifier.refresh_files(database)
         return report
+
+    def _log_incidents(self, database: Database) -> None:
+        incidents.log(self._request.store, database, self._progress.warning)
+
+    def _log_unjudged(self, past: Database) -> None:
+        """This run may end a fault that no command has logged, as a gate judges no fleet."""
+        if self._options.suspects or incidents.has_unseen_gate(past):
+            self._log_incidents(past)
 
     def _drain(self, report: coverage.Report, database: Database) -> coverage.Report:
         """The results are stored by now, so a failure goes into the report and is not raised."""
         if not self._scheduler:
             return report
         try:
-            drainer = Drainer(self._scheduler, self._request.store)
-            drained = drainer.drain(database, self._options.max_drained)
-            steps, failure = list(drained.news()), drained.failure
+            drainer = Drainer(self._scheduler, self._request.store, database)
+            drained = drainer.drain(self._options.max_drained)
+            steps, held, failure = list(drained.news()), list(drained.reminders()), drained.failure
         except FleetbenchError as error:
-            steps, failure = [], describe(error)
-        for line in steps:
+            steps, held, failure = [], [], describe(error)
+        for line in (*steps, *held):
             self._progress.message(line)
         if failure:
             self._progress.warning(f"draining failed: {failure}")

@@ -89,6 +89,8 @@ def with_vanished(
             vendor=row["vendor"],
             pci_bus_id=row["pci_bus_id"],
             serial=None,
+            part_number=None,
+            machine_serial=None,
             vbios=None,
             driver_version=None,
             fault=fault,
@@ -125,6 +127,33 @@ def with_expected(
             whole = dataclasses.replace(node, is_whole=True)
             held[:] = (dataclasses.replace(target, node=whole) for target in held)
     return [target for held in by_node.values() for target in held]
+
+
+def with_gates_met(targets: Sequence[Target], database: Database) -> list[Target]:
+    """Marks as whole each node that again has as many GPUs as its gate asked for.
+
+    A gate cannot say which card it misses, so the store may know the one that comes back.
+    """
+    if not database.fetch("FROM device_status WHERE sku IS NULL LIMIT 1"):
+        return list(targets)
+    asked = database.fetch(
+        """WITH runs AS (
+               SELECT node, count(DISTINCT results.device_id) AS gpus, any_value(tag) AS tag
+               FROM (FROM device_status WHERE sku IS NULL AND state = 'absent')
+               JOIN results USING (node, run_id) GROUP BY node, run_id
+           )
+           SELECT node, max(gpus) AS gpus FROM runs
+           GROUP BY node HAVING bool_and(tag IS NOT DISTINCT FROM 'gate')"""
+    )
+    counts = Counter(target.node.name for target in targets if not target.device.is_cpu)
+    whole = {row["node"] for row in asked if counts[row["node"]] >= row["gpus"]}
+    whole -= {target.node.name for target in targets if target.device.fault}
+    return [
+        dataclasses.replace(t, node=dataclasses.replace(t.node, is_whole=True))
+        if t.node.name in whole
+        else t
+        for t in targets
+    ]
 
 
 def _labelled(node: Node, expected: Expected | None) -> Node:

@@ -184,7 +184,7 @@ class RunOptions:
     )
     suspects = Option(
         None,
-        "Only GPUs with a finding, in the cases that concern them.",
+        "Only GPUs with a finding, and what drained nodes need for their return.",
         _switch,
         group=Group.DEVICES,
     )

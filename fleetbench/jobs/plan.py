@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fleetbench.agent import planning
 from fleetbench.agent.executor import Executor
-from fleetbench.aggregator.database import peer_keys
+from fleetbench.aggregator.database import Database, peer_keys
 from fleetbench.aggregator.reports.findings import check_peer_by
 from fleetbench.aggregator.store.files import Store
 from fleetbench.jobs import missing_devices
@@ -29,7 +29,13 @@ class Planned(NamedTuple):
     remarks: list[str]
 
 
-def make_plan(request: Request, nodes: Sequence[Node], executor: Executor) -> Planned:
+def make_plan(
+    request: Request,
+    nodes: Sequence[Node],
+    executor: Executor,
+    with_past: Callable[[Database], None] = lambda _: None,
+) -> Planned:
+    """`with_past` is called while the store is open, unless that is new."""
     options = request.options
     released = executor.released_nodes() - {node.name for node in nodes}
     if not options.is_cluster:  # `run` ignores the other nodes in the --expect file
@@ -52,6 +58,8 @@ def make_plan(request: Request, nodes: Sequence[Node], executor: Executor) -> Pl
             )
         if request.expectation and options.backend != CPU:
             targets = missing_devices.with_expected(targets, nodes, request)
+        if past:
+            targets = missing_devices.with_gates_met(targets, past)
         targets = [target for target in targets if target.node.name not in released]
         # The final report would refuse a misspelt label too, but only after the run.
         check_peer_by(peer_keys(options.peer_by), past, {k for t in targets for k in t.node.labels})
@@ -66,10 +74,13 @@ def make_plan(request: Request, nodes: Sequence[Node], executor: Executor) -> Pl
             )
         if options.stale is not None and past:
             plan = only_stale(plan, options.stale, past)
+        if past:
+            with_past(past)
     if absent:
         remarks.append(f"Not found, and not measured: {abridge(absent, 8)}.")
     if options.suspects:
-        remarks.append(f"With a finding: {len(plan):,} of {plural(len(chosen), 'device')}.")
+        due = f"{len(plan):,} of {plural(len(chosen), 'device')}"
+        remarks.append(f"With a finding, or due for a return: {due}.")
     elif options.stale is not None and plan:
         remarks.append(f"Overdue: {len(plan):,} of {plural(len(chosen), 'device')}.")
     elif options.stale is not None and chosen:

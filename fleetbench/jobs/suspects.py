@@ -1,4 +1,4 @@
-"""`--suspects`: the devices that have a finding, each in the cases that concern it."""
+"""`--suspects`: the devices that have a finding, and what a drained node needs for its return."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from fleetbench.agent import planning
 from fleetbench.aggregator.database import Database
 from fleetbench.jobs import missing_devices
 from fleetbench.jobs.request import Request
-from fleetbench.schemas import ops
+from fleetbench.schedulers.returns import ReturnPolicy, repeat_of
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.suite import seeded_cases
@@ -18,42 +18,61 @@ Row = dict[str, Any]
 _SUSPECTS = """
     SELECT node, device_id, pci_bus_id, sku, kind, run_id, case_id, impl FROM findings
     WHERE severity = 'fail' OR action = 'retest'"""
-_RESULTS = """
+_RESULTS = f"""
     SELECT DISTINCT ON (run_id, case_id, impl) * FROM results
-    SEMI JOIN suspects USING (run_id, device_id, case_id, impl)
+    SEMI JOIN ({_SUSPECTS}) USING (run_id, device_id, case_id, impl)
     WHERE source = 'fleetbench'"""
 
 
 def only_suspects(chosen: Sequence[Target], request: Request, database: Database) -> Plan:
-    database.keep("suspects", _SUSPECTS)
-    found = _findings_by_device(chosen, database)
-    targets = [target for target in chosen if target.device_id in found]
+    found, seed = _findings_by_device(chosen, database), request.cases[0].seed
+    policy = ReturnPolicy(database, seed)
+    owed = _owed_for_return(chosen, policy)
+    targets = [t for t in chosen if t.device_id in found or owed.get(t.device_id)]
     if request.options.suite or request.options.case_keywords:
         return planning.assign(targets, request.cases)
-    repeats = {(r["run_id"], r["case_id"], r["impl"]): _repeat(r) for r in database.fetch(_RESULTS)}
+    repeats = {
+        (row["run_id"], row["case_id"], row["impl"]): repeat_of(row)
+        for row in database.fetch(_RESULTS)
+    }
     # These read every sensor under load, and a memory pass is what clears an event.
-    health = seeded_cases(request.cases[0].seed, "gate", {})
+    health = seeded_cases(seed, "gate", {})
 
-    def concerning(finding: Row) -> Sequence[Case]:
+    def concerning(finding: Row, is_out: bool) -> Sequence[Case]:
         if finding["case_id"] is None and finding["kind"] != "missing":
-            return health
-        return (
-            repeats.get((finding["run_id"], finding["case_id"], finding["impl"])) or request.cases
-        )
+            return request.cases if is_out else health  # `standard` holds a memory pass too
+        key = (finding["run_id"], finding["case_id"], finding["impl"])
+        return repeats.get(key) or request.cases
 
     def planned(target: Target) -> Target:
-        # A finding with no case comes last, and with it the memory test.
-        findings = sorted(found[target.device_id], key=lambda row: row["case_id"] is None)
-        wanted = [case for row in findings for case in concerning(row)] or request.cases
-        return planning.assign([target], wanted)[0]
+        findings, is_out = found.get(target.device_id, []), target.node.name in policy.outages
+        own = [case for row in findings for case in concerning(row, is_out)]
+        own += owed.get(target.device_id, ())
+        # The memory test comes last: a driver may take a while to give back what it held.
+        own.sort(key=lambda case: case.op == "memory")
+        return planning.assign([target], own or request.cases)[0]
 
     return tuple(map(planned, targets))
+
+
+def _owed_for_return(chosen: Sequence[Target], policy: ReturnPolicy) -> dict[str, Sequence[Case]]:
+    """By device. Once a node has a new card, all of its GPUs start again."""
+    out = [target for target in chosen if target.node.name in policy.outages]
+    changed = {
+        target.node.name
+        for target in out
+        if target.device_id not in (gpu["device_id"] for gpu in policy.gpus(target.node.name))
+    }
+    return {
+        t.device_id: policy.required(t) if t.node.name in changed else policy.untested(t)
+        for t in out
+    }
 
 
 def _findings_by_device(chosen: Sequence[Target], database: Database) -> dict[str, list[Row]]:
     """A card that stands in a suspect's place has none yet, and runs the whole suite."""
     found: defaultdict[str, list[Row]] = defaultdict(list)
-    rows, here = database.fetch("FROM suspects"), {target.device_id for target in chosen}
+    rows, here = database.fetch(_SUSPECTS), {target.device_id for target in chosen}
     for row in rows:
         found[row["device_id"]].append(row)
     gone = [row for row in rows if row["device_id"] not in here]
@@ -63,9 +82,4 @@ def _findings_by_device(chosen: Sequence[Target], database: Database) -> dict[st
     new = missing_devices.newcomers(chosen, missing_devices.known_devices(database))
     successors = [t for t in new if (t.node.name, t.device.pci_bus_id) in slots]
     successors += (target for target in chosen if target.node.name in nodes)
-    return {**found, **{target.device_id: [] for target in successors}}
-
-
-def _repeat(row: Row) -> list[Case]:
-    case = ops.case_of(row)
-    return [case] if case and case.id == row["case_id"] else []
+    return {**{target.device_id: [] for target in successors}, **found}

@@ -1,16 +1,15 @@
 """Decides which nodes to take out and to return, and has the scheduler do it.
 
-The scheduler alone knows who holds a node: ours carry a reason of our own form. So a second call,
-or one after a crash, starts from what is true, and the store's record is only a log.
+The scheduler knows who holds a node: ours carry a reason of our own form, which names a run. The
+store knows why. So a second call starts from what is true, and another store returns nothing.
 """
 
 import math
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,130 +17,188 @@ from fleetbench.aggregator import decisions
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.findings import short_id
 from fleetbench.aggregator.render.text import printable
-from fleetbench.aggregator.store.files import DECISIONS, Store
-from fleetbench.plumbing.errors import RunError, unknown
+from fleetbench.aggregator.store.files import DECISIONS, Store, default_location
+from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.text import abridge, plural
-from fleetbench.schedulers.base import Scheduler
-from fleetbench.schedulers.evidence import Evidence, Row, gather
-from fleetbench.schedulers.kubernetes import Kubernetes
-from fleetbench.schedulers.slurm import Slurm
+from fleetbench.schedulers import names
+from fleetbench.schedulers.base import NodeState, Scheduler
+from fleetbench.schedulers.exposure import exposure
+from fleetbench.schedulers.returns import Outage, ReturnPolicy
+from fleetbench.schedulers.steps import Drained, Move, Step
 from fleetbench.schemas.share import Share
 
-_SCHEDULERS = {kind.name: kind for kind in (Slurm, Kubernetes)}
-_OUR_REASON = re.compile(r"fleetbench: .* \(as of run (.+)\)")
-_LONGEST_CAUSE = 160
+Row = dict[str, Any]
+
+# deploy/slurm/gate.sh writes the gate's form.
+_OUR_REASON = re.compile(r"fleetbench(?P<gate> gate)?: .* \(as of run (?P<run_id>\S+)\)")
+_REPAIRS = ("replace", "reset", "inspect")
+_LONGEST_CAUSE, _MOST_CASES = 160, 3
 _MOST_FAILURES = 3  # a scheduler that is down may take a minute to say so
+_MOST_EXPOSED = 20  # each node takes several calls to the scheduler
 
-
-class Move(StrEnum):
-    DRAIN = "drain"
-    RETURN = "return"
-    HOLD = "hold"
-    """We hold it, and it is not ready to return."""
-    LEAVE = "leave"
-    """It should be out, and someone else holds it or its finding is stale."""
-    OVER_LIMIT = "over_limit"
-    UNKNOWN = "unknown"
-    """It should be out, and the scheduler has no such node."""
-    FAILED = "failed"
-
-
-class Step(NamedTuple):
-    node: str
-    step: Move
-    reason: str
-    device_id: str | None = None
-
-
-@dataclass(frozen=True)
-class Drained:
-    steps: tuple[Step, ...]
-    held: int
-    """How many nodes fleetbench holds out now."""
-    limit: int
-    is_dry_run: bool = field(default=False, kw_only=True)
-
-    @property
-    def ok(self) -> bool:
-        """False if a node that should be out is in service, or the scheduler refused a step."""
-        return not self.of(Move.OVER_LIMIT, Move.UNKNOWN, Move.FAILED)
-
-    def of(self, *moves: Move) -> list[Step]:
-        return [step for step in self.steps if step.step in moves]
-
-    @property
-    def failure(self) -> str | None:
-        failed = self.of(Move.FAILED)
-        return f"{failed[0].node}: {failed[0].reason}" if failed else None
-
-    def news(self) -> Iterator[str]:
-        """A line for each change, and for what should have changed and did not."""
-        yield from (f"Returned {step.node}: {step.reason}." for step in self.of(Move.RETURN))
-        yield from (f"Drained {step.node}: {step.reason}." for step in self.of(Move.DRAIN))
-        yield from self.problems()
-
-    def problems(self) -> Iterator[str]:
-        if names := [step.node for step in self.of(Move.OVER_LIMIT)]:
-            yield (
-                f"Stopped at the limit of {plural(self.limit, 'node')} (--max-drained). "
-                f"Still in service, with findings: {abridge(names, 12)}."
-            )
-        if names := [step.node for step in self.of(Move.UNKNOWN)]:
-            yield f"Not drained, as the scheduler has no such node: {abridge(names, 12)}."
-
-
-def scheduler_named(via: str) -> Scheduler:
-    if (name := via.strip().lower()) not in _SCHEDULERS:
-        raise unknown("scheduler", via, _SCHEDULERS)
-    return _SCHEDULERS[name]()
+_FAILURES = """
+    SELECT *, trusted_time(measured_at, run_id) >= now() - max_age() AS is_fresh FROM findings
+    WHERE severity = 'fail' AND node NOT NULL"""
+_NODES = """
+    SELECT node, arg_max(run_id, place) AS run_id,
+        list(device_id) FILTER (trusted_time(last_seen_at, run_id) >= now() - max_age())
+            AS seen_of_late
+    FROM devices JOIN run_order USING (run_id)
+    WHERE state <> 'retired' AND node NOT NULL GROUP BY node"""
+CLEAR = "clear"
+"""The action of a decision that tells gates which of a returned node's events are over."""
+_CLEARED = """
+    SELECT 'health' AS kind, * RENAME (observed AS rate) FROM cleared_events WHERE node IN $nodes"""
 
 
 class Drainer:
-    def __init__(self, scheduler: Scheduler, store: Store, is_dry_run: bool = False) -> None:
-        self._scheduler, self._store, self._is_dry_run = scheduler, store, is_dry_run
-        self._steps: list[Step] = []
+    """One pass over the fleet. A `node` is the store's name, and a `name` is the scheduler's."""
+
+    def __init__(
+        self, scheduler: Scheduler, store: Store, database: Database, is_dry_run: bool = False
+    ) -> None:
+        self._scheduler, self._store, self._database = scheduler, store, database
+        self._policy, self._is_dry_run = ReturnPolicy(database), is_dry_run
         if not is_dry_run:
             store.check_writable(DECISIONS)  # so that no step goes unrecorded
+        self._nodes = {row["node"]: row for row in database.fetch(_NODES)}
+        self._worst_first = database.fetch(_FAILURES)
+        self._failures: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in self._worst_first:
+            self._failures[row["node"]].append(row)
+        self._states = scheduler.nodes()
+        self._names = names.match({*self._nodes, *self._policy.outages}, self._states)
+        self._steps: list[Step] = []
+        self._records: list[tuple[Move, Row]] = []
+        self._held: set[str] = set()
+        self._returned: list[str] = []
 
-    def drain(self, database: Database, most: Share) -> Drained:
+    def drain(self, most: Share) -> Drained:
         """Returns nodes first, which makes room under the limit."""
-        evidence = gather(database)
-        states = self._scheduler.nodes()
-        names = _scheduler_names(evidence.last_passes, states)
-        limit = max(1, math.floor(most.of(len(set(names.values())))))
-        ours = {
-            name: found[1]
-            for name, state in states.items()
-            if state.is_out and (found := _OUR_REASON.fullmatch(state.reason))
-        }
-        out = set(ours)
+        limit = max(1, math.floor(most.of(len(self._names))))
+        nodes = {name: node for node, name in self._names.items()}
         try:
-            for name, run_id in ours.items():
-                nodes = [node for node in names if names[node] == name]
-                if why := _why_held(nodes, run_id, evidence, bool(database.damaged)):
-                    self._steps.append(Step(name, Move.HOLD, why))
-                elif self._take(Step(name, Move.RETURN, "it has passed a later run")):
-                    out.remove(name)
-            for ground in evidence.grounds:
-                stored: str = ground["node"]
-                name, reason = names.get(stored, stored), _reason(ground)
-                step = Step(name, Move.DRAIN, reason, ground["device_id"])
-                if name in out:
-                    continue
-                if not ground["is_fresh"]:
-                    self._steps.append(step._replace(step=Move.LEAVE, reason=f"stale: {reason}"))
-                elif name not in states:
-                    self._steps.append(step._replace(step=Move.UNKNOWN))
-                elif states[name].is_out:
-                    theirs = f"someone else has taken it out: {states[name].reason}"
-                    self._steps.append(step._replace(step=Move.LEAVE, reason=theirs))
-                elif len(out) >= limit:
-                    self._steps.append(step._replace(step=Move.OVER_LIMIT))
-                elif self._take(step, f"fleetbench: {reason} (as of run {evidence.runs[-1]})"):
-                    out.add(name)
+            for name, state in self._states.items():
+                self._review(nodes.get(name, name), name, state)
+            for ground in self._grounds():
+                self._take_out(ground, limit)
         finally:
-            self._record(evidence)
-        return Drained(tuple(self._steps), len(out), limit, is_dry_run=self._is_dry_run)
+            self._write_records()
+        return Drained(
+            tuple(self._steps),
+            len(self._held),
+            limit,
+            is_dry_run=self._is_dry_run,
+            exposed=tuple(self._exposed(nodes)),
+            damaged=self._database.damaged,
+        )
+
+    def _review(self, node: str, name: str, state: NodeState) -> None:
+        """Brings the store's record of a node up to date, and holds or returns it if it is ours."""
+        outages = self._policy.outages.get(node, [])
+        drains = [o for o in outages if (o.action, o.scheduler) == ("drain", self._scheduler.name)]
+        if state.is_out and (ours := _OUR_REASON.fullmatch(state.reason)):
+            outage = next((o for o in outages if o.run_id == ours["run_id"]), None)
+            if outage is None:
+                self._hold(name, self._why_unknown(name, ours["run_id"], bool(ours["gate"])))
+                return
+            if outage.action == "gate":
+                self._record(Move.DRAIN, outage, outage.reason, measured_at=outage.began_at)
+            self._hold_or_return(node, name, state, outage)
+        elif drains and state.is_reason_lost:
+            self._hold_or_return(node, name, state, drains[-1])
+        elif drains and state.is_out:
+            self._record(Move.LEAVE, drains[-1], f"someone else has taken it over: {state.reason}")
+        elif drains:
+            self._record(Move.RETURN, drains[-1], "someone else has put it back")
+
+    def _hold_or_return(self, node: str, name: str, state: NodeState, outage: Outage) -> None:
+        if obstacles := [*self._obstacles(node, outage), *filter(None, [state.unready])]:
+            self._hold(name, "; ".join(obstacles))
+            return
+        reason = "every GPU has since passed `standard` and the cases that failed"
+        if state.is_cordoned:
+            reason += ", though someone else's cordon still keeps it out"
+        if self._take(Step(name, Move.RETURN, reason)):
+            self._record(Move.RETURN, outage, reason)
+            self._returned.append(node)
+        else:
+            self._held.add(name)
+
+    def _obstacles(self, node: str, outage: Outage) -> Iterator[str]:
+        """What the node lacks, each with the command that supplies it."""
+        retest = self._command(
+            "submit", "--suspects", "--node", node, "--drain", self._scheduler.name
+        )
+        if self._database.damaged:
+            yield "a damaged file of the store may hide a finding: restore or remove it"
+        if failures := self._failures[node]:
+            yield f"{_reason(failures[0])}; after that, run {retest}"
+        elif not self._policy.gpus(node):
+            yield f"the store has no result of a GPU that is there now: run {retest}"
+        elif lacks := list(self._policy.lacks(node)):
+            gpus = abridge([short_id(device_id) for device_id, _ in lacks], 4)
+            untested = dict.fromkeys((case.id, case.impl) for _, some in lacks for case in some)
+            what = ", ".join(dict.fromkeys(case_id for case_id, _ in untested))
+            if len(untested) > _MOST_CASES:
+                what = f"{len(untested)} cases (`standard`, and any that failed)"
+            yield f"{gpus} must still pass {what}: run {retest}"
+        for row in self._policy.repeat_drains(outage)[:1]:
+            yield (
+                f"it awaits `accept`, as it was drained for {short_id(row['device_id'])} on "
+                f"{row['drained_before_at']:%Y-%m-%d} too: run "
+                f"{self._command('accept', '--node', node)} once you trust it"
+            )
+
+    def _why_unknown(self, name: str, run_id: str, is_by_gate: bool) -> str:
+        why = "this store does not know why it was drained"
+        cure = f"use the store that has run {run_id}"
+        if is_by_gate:
+            cure += ", or run the gate's script on the node to send that run here"
+        return f"{why}: {cure}, or return it yourself with `{self._scheduler.resume_command(name)}`"
+
+    def _command(self, *words: str) -> str:
+        if self._store.location != default_location():
+            words += ("--store", self._store.location)
+        return f"`{shlex.join(['fleetbench', *words])}`"
+
+    def _hold(self, name: str, reason: str) -> None:
+        self._held.add(name)
+        self._steps.append(Step(name, Move.HOLD, reason))
+
+    def _grounds(self) -> list[Row]:
+        """For each node that should be out, its worst finding. The worst node comes first."""
+        rows = [row for row in self._worst_first if row["action"] in _REPAIRS]
+        worst: dict[str, Row] = {}
+        for row in sorted(rows, key=self._is_stale):
+            worst.setdefault(row["node"], row)
+        return list(worst.values())
+
+    def _is_stale(self, finding: Row) -> bool:
+        """An old finding stands while its GPU still answers, or a missing GPU's node does."""
+        seen = self._nodes[finding["node"]]["seen_of_late"] or ()
+        is_seen = bool(seen) if finding["kind"] == "missing" else finding["device_id"] in seen
+        return not (is_seen or finding["is_fresh"])
+
+    def _take_out(self, ground: Row, limit: int) -> None:
+        node, reason = ground["node"], _reason(ground)
+        name, run_id = self._names.get(node), self._nodes[node]["run_id"]
+        step = Step(name or node, Move.DRAIN, reason, ground["device_id"])
+        if name in self._held:
+            return
+        if self._is_stale(ground):
+            self._steps.append(step._replace(step=Move.LEAVE, reason=f"stale: {reason}"))
+        elif name is None:
+            self._steps.append(step._replace(step=Move.UNKNOWN))
+        elif self._states[name].is_out:
+            theirs = f"someone else has taken it out: {self._states[name].reason}"
+            self._steps.append(step._replace(step=Move.LEAVE, reason=theirs))
+        elif len(self._held) >= limit:
+            self._steps.append(step._replace(step=Move.OVER_LIMIT))
+        elif self._take(step, f"fleetbench: {reason} (as of run {run_id})"):
+            self._held.add(name)
+            row = {"node": node, "device_id": step.device_id, "run_id": run_id, "reason": reason}
+            self._records.append((Move.DRAIN, row))
 
     def _take(self, step: Step, reason: str | None = None) -> bool:
         """Drains with this reason, or else resumes. False if that failed."""
@@ -158,48 +215,42 @@ class Drainer:
         self._steps.append(step)
         return step.step is not Move.FAILED
 
-    def _record(self, evidence: Evidence) -> None:
-        for move in () if self._is_dry_run else (Move.RETURN, Move.DRAIN):
-            rows = [
-                {"kind": self._scheduler.name, "run_id": evidence.runs[-1], **step._asdict()}
-                for step in self._steps
-                if step.step is move
-            ]
-            if rows:
-                decisions.record(self._store, move, [pa.Table.from_pylist(rows)], None, None)
+    def _exposed(self, nodes: dict[str, str]) -> Iterator[tuple[str, str]]:
+        def is_wrong(step: Step) -> bool:
+            return any(row["kind"] == "corruption" for row in self._failures[nodes[step.node]])
+
+        known = [s for s in self._steps if s.node in nodes and s.step is not Move.UNKNOWN]
+        sick = [step for step in known if step.step is Move.DRAIN or is_wrong(step)]
+        sick.sort(key=lambda step: (not is_wrong(step), step.step is not Move.DRAIN))
+        for name in (step.node for step in sick[:_MOST_EXPOSED]):
+            for text in exposure(self._scheduler, self._database, nodes[name], name):
+                yield name, text
+        if rest := [step.node for step in sick[_MOST_EXPOSED:] if is_wrong(step)]:
+            more = f"{plural(len(rest), 'more node')} with wrong results"
+            yield rest[0], f"Jobs were not listed on {more}: {abridge(rest, 12)}."
+
+    def _record(self, move: Move, outage: Outage, reason: str, **more: object) -> None:
+        row = {"node": outage.node, "device_id": outage.device_id, "run_id": outage.run_id}
+        self._records.append((move, row | {"reason": reason, **more}))
+
+    def _write_records(self) -> None:
+        """A node's records must keep their order, and each decision has one time and one action."""
+        by_gate = [row for _, row in self._records if "measured_at" in row]
+        own = [(move, row) for move, row in self._records if "measured_at" not in row]
+        self._write(Move.DRAIN, by_gate)
+        for move in (Move.LEAVE, Move.RETURN, Move.DRAIN):
+            self._write(move, [row for each, row in own if each is move])
+        if self._returned:
+            self._write(CLEAR, self._database.fetch(_CLEARED, nodes=self._returned))
+
+    def _write(self, action: str, rows: Sequence[Row]) -> None:
+        if rows and not self._is_dry_run:
+            table = pa.Table.from_pylist([{"kind": self._scheduler.name} | row for row in rows])
+            decisions.record(self._store, action, [table], None, None)
 
 
-def _scheduler_names(stored: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
-    """The scheduler's name for each stored node: the same, or the same but for a domain."""
-    spellings: defaultdict[str, list[str]] = defaultdict(list)
-    whole = {name.casefold(): name for name in theirs}
-    for folded, name in whole.items():
-        spellings[folded.partition(".")[0]].append(name)
-    names = {}
-    for node in stored:
-        folded = node.casefold()
-        if same := whole.get(folded) or whole.get(folded.partition(".")[0]):
-            names[node] = same
-        elif len(spellings[folded]) == 1:
-            names[node] = spellings[folded][0]
-    return names
-
-
-def _why_held(nodes: list[str], run_id: str, evidence: Evidence, is_damaged: bool) -> str | None:
-    if not nodes:
-        return "the store expects no GPU there"
-    if is_damaged:
-        return "a damaged file of the store may hide a finding"
-    for node in nodes:
-        if obstacle := evidence.obstacles.get(node):
-            return f"{short_id(obstacle['device_id'])}: {obstacle['what']}"
-    if not any(evidence.has_passed_after(node, run_id) for node in nodes):
-        return "it has passed no run since it was drained"
-    return None
-
-
-def _reason(ground: Row) -> str:
-    place = f" at {ground['pci_bus_id']}" if ground["pci_bus_id"] else ""
-    cause = ground["cause"] or ground["cause_code"]
+def _reason(finding: Row) -> str:
+    place = f" at {finding['pci_bus_id']}" if finding["pci_bus_id"] else ""
+    cause = finding["cause"] or finding["cause_code"]
     cause = cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:_LONGEST_CAUSE]}..."
-    return printable(f"{ground['action']} {short_id(ground['device_id'])}{place}: {cause}")
+    return printable(f"{finding['action']} {short_id(finding['device_id'])}{place}: {cause}")

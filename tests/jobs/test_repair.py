@@ -98,7 +98,7 @@ def test_with_no_suspect_nothing_is_run(cluster):
     cluster.submit()
     report = fleetbench.submit(suspects=True, progress=(heard := Listener()))
     assert (report.ok, report.run_id) == (True, None)
-    assert "With a finding: 0 of 2 devices." in heard.messages
+    assert "With a finding, or due for a return: 0 of 2 devices." in heard.messages
 
 
 def test_a_run_of_suspects_is_resumed(fleet):

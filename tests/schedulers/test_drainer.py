@@ -4,43 +4,10 @@ import pytest
 
 import fleetbench
 from fleetbench.cli import main
-from fleetbench.plumbing.errors import InputError, RunError
-from fleetbench.schedulers import drainer
-from fleetbench.schedulers.base import NodeState, Scheduler
+from fleetbench.plumbing.errors import InputError
+from fleetbench.schedulers.base import Job, NodeState
 from tests.aggregator.history import History
-from tests.aggregator.made_up import outcome
-
-IN_SERVICE = NodeState(False, "")
-
-
-class MadeUp(Scheduler):
-    name, programs = "made-up", ()
-
-    def __init__(self):
-        self.states = {f"n{number}": IN_SERVICE for number in range(60)}
-        self.refused = set()
-
-    @property
-    def out(self):
-        return [name for name, state in self.states.items() if state.is_out]
-
-    def nodes(self):
-        return dict(self.states)
-
-    def drain(self, node, reason):
-        if node in self.refused:
-            raise RunError("not allowed")
-        self.states[node] = NodeState(True, reason)
-
-    def resume(self, node):
-        self.states[node] = IN_SERVICE
-
-
-@pytest.fixture
-def scheduler(monkeypatch):
-    made_up = MadeUp()
-    monkeypatch.setitem(drainer._SCHEDULERS, "slurm", lambda: made_up)
-    return made_up
+from tests.schedulers.made_up import IN_SERVICE
 
 
 @pytest.fixture
@@ -54,18 +21,20 @@ def steps(past, **options):
     return {step.node: step.step for step in fleetbench.drain("slurm", **options).steps}
 
 
-def test_only_fresh_findings_that_ask_for_work_on_the_card_drain(scheduler, past):
+def test_findings_that_ask_for_work_on_a_card_drain_while_the_card_is_seen(scheduler, past):
     past.add(0, 77, status="wrong").add(4, 77, status="timeout").add(8, 77, remap_pending=True)
     past.add(12, 77, status="error")  # retest
     past.add(16, 77, power_limit_w=300.0, default_power_limit_w=700.0)  # configure
     past.add(20, 60, status="wrong").add(24, 77, status="busy")
+    past.add(240, 60, status="wrong")  # not seen since
     assert steps(past, max_drained=9) == {
         "n0": "drain",
         "n1": "drain",
         "n2": "drain",
-        "n5": "leave",
+        "n5": "drain",
+        "n60": "leave",
     }
-    assert scheduler.out == ["n0", "n1", "n2"]
+    assert scheduler.out == ["n0", "n1", "n2", "n5"]
     assert scheduler.states["n1"].reason.startswith("fleetbench: reset GPU-4x: timeout")
 
 
@@ -81,45 +50,48 @@ def test_a_fault_on_every_node_drains_no_more_than_the_limit(scheduler, past, ho
     assert len(fleetbench.query("FROM decisions")) == count
 
 
-def test_a_node_returns_only_after_a_later_run_without_trouble(scheduler, past, hook):
-    assert steps(past.add(0, 77, status="wrong")) == {"n0": "drain"}
-    fleetbench.accept("GPU-0x")
-    assert steps(past) == steps(past.add(4, 78)) == {"n0": "hold"}
-    assert steps(past.add(0, 78).add(1, 78, status="error")) == {"n0": "hold"}
-    assert steps(past.add(1, 79), dry_run=True, webhook=hook.url) == {"n0": "return"}
-    assert (scheduler.out, hook.texts) == (["n0"], [])
-    assert (steps(past, webhook=hook.url), scheduler.out) == ({"n0": "return"}, [])
-    assert hook.texts[0].endswith("Returned n0: it has passed a later run.")
-    assert steps(past) == {}
-
-
-def test_a_return_makes_room_for_the_next(scheduler, past):
-    past.add(0, 77, status="timeout").add(4, 77, status="timeout")
-    assert steps(past, max_drained=1) == {"n0": "drain", "n1": "over_limit"}
-    assert steps(past.add(0, 78), max_drained=1) == {"n0": "return", "n1": "drain"}
-
-
 def test_a_node_that_someone_else_took_over_is_never_returned(scheduler, past):
     steps(past.add(0, 77, status="timeout"))
     scheduler.states["n0"] = NodeState(True, "fleetbench: found it, and I am on it")
     assert (steps(past.add(0, 78)), scheduler.out) == ({}, ["n0"])
 
 
-def test_a_damaged_store_returns_nothing(scheduler, past):
-    steps(past.add(0, 77, status="timeout"))
-    (past.folder / "results" / "torn.parquet").write_text("PAR1")
-    with pytest.warns(fleetbench.DamageWarning):
-        assert steps(past.add(0, 78)) == {"n0": "hold"}
+def test_a_damaged_file_is_named_and_fails_the_command(scheduler, past, capfd):
+    (past.save() / "results" / "torn.parquet").write_text("PAR1")
+    assert main(["drain", "--via", "slurm"]) == 1
+    assert "torn.parquet" in capfd.readouterr().err
+
+
+def test_the_jobs_on_a_gpu_with_wrong_results_are_named(scheduler, past, hook):
+    for device in range(8):
+        past.add(device, 77, pci_bus_id=f"0000:0{device % 4}:00.0")
+    past.add(1, 77, status="wrong", pci_bus_id="0000:01:00.0").add(4, 77, status="timeout").save()
+    on_first, on_both = Job("7", frozenset({0})), Job("8", frozenset({0, 1}))
+    scheduler.running = {"n0": [on_first, on_both], "n1": [Job("9")]}
+    ((node, said),) = fleetbench.drain("slurm", webhook=hook.url).exposed
+    assert (node, said.partition(" of each ")[2]) == (
+        "n0",
+        "job running on it: 8. To evict them: evict 8",
+    )
+    assert said in hook.texts[0]
 
 
 def test_a_name_may_differ_by_its_domain_and_an_unknown_one_is_said(scheduler, past, capfd):
-    scheduler.states |= {"far.example": IN_SERVICE, "a.one": IN_SERVICE, "a.two": IN_SERVICE}
-    for device, name in enumerate(("N3.example", "far", "a", "n[1-9]"), 1000):
+    scheduler.states |= dict.fromkeys(("near", "far.example", "a.one", "a.two"), IN_SERVICE)
+    for device, name in enumerate(("Near.example", "far", "a", "n[1-9]"), 1000):
         past.add(device, 77, status="wrong", node=name)
     past.save()
     assert main(["drain", "--via", "slurm"]) == 1
-    assert scheduler.out == ["n3", "far.example"]
-    assert "Not drained, as the scheduler has no such node: a, n[1-9]." in capfd.readouterr().out
+    assert scheduler.out == ["near", "far.example"]
+    assert (
+        "Not drained, as the scheduler has no such node or the name is ambiguous: a, n[1-9]."
+        in capfd.readouterr().out
+    )
+
+
+def test_a_sick_node_is_not_taken_for_another_of_its_name(scheduler, past):
+    past.add(1000, 77, status="wrong", node="n1.lab.example")
+    assert (steps(past), scheduler.out) == ({"n1.lab.example": "unknown"}, [])
 
 
 def test_a_refused_step_is_an_error_and_the_others_are_taken(scheduler, past, capfd):
@@ -130,15 +102,6 @@ def test_a_refused_step_is_an_error_and_the_others_are_taken(scheduler, past, ca
     (row,) = fleetbench.query("FROM decisions")
     with pytest.raises(InputError, match="undo that in the scheduler"):
         fleetbench.undo(row["decision_id"])
-
-
-def test_submit_drains_and_returns_also_when_it_has_nothing_to_run(scheduler, cluster):
-    cluster.has(n1="L4,L4,L4")
-    cluster.outcomes["GPU-n1-0"] = outcome("timeout")
-    assert (cluster.submit(drain="slurm").ok, scheduler.out) == (False, ["n1"])
-    cluster.outcomes.clear()
-    fleetbench.submit(suspects=True)
-    assert (fleetbench.submit(suspects=True, drain="slurm").ok, scheduler.out) == (True, [])
 
 
 @pytest.mark.parametrize(

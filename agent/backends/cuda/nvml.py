@@ -135,6 +135,7 @@ def _describe(index: int) -> Device:
         memory_bytes=memory and memory.total,
         pci_bus_id=_address(card),
         serial=_ask(pynvml.nvmlDeviceGetSerial, card),
+        part_number=_ask(pynvml.nvmlDeviceGetBoardPartNumber, card) or None,
         vbios=_ask(pynvml.nvmlDeviceGetVbiosVersion, card),
     )
 

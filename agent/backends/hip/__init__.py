@@ -99,6 +99,7 @@ def _describe(card: kfd.Card, index: int, shown: "Shown | None") -> Device:
         memory_bytes=card.memory_bytes,
         pci_bus_id=card.pci_bus_id,
         serial=card.attribute("serial_number"),
+        part_number=card.attribute("product_number"),
         vbios=card.attribute("vbios_version"),
         driver_version=kfd.driver_version(),
         ordinal=shown.ordinal if shown else None,

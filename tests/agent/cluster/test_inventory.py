@@ -85,3 +85,16 @@ def test_a_short_deadline_gives_up_a_straggler_and_not_every_node(monkeypatch):
     entries = [{"NodeID": "", "takes_s": seconds} for seconds in (0.05, 3600)]
     (_, slow), (_, silent) = asyncio.run(inventory._ask_all(entries, None, straggler_s=0))
     assert (slow.found, silent.found.status) == ([], "timeout")
+
+
+def test_only_a_nodes_newest_entry_says_whether_ray_let_it_go(monkeypatch):
+    # By id: the node's name, when it joined, and why it left; 3 is on purpose, and 2 is not.
+    joins = {"a": ("n1", 2, 2), "b": ("n1", 1, 3), "c": ("n2", 2, 3), "d": ("n2", 1, 2)}
+    entries = [
+        {"NodeID": key, "NodeManagerHostname": name, "DeathReason": why}
+        for key, (name, _, why) in joins.items()
+    ]
+    monkeypatch.setattr(inventory, "_entries", lambda: entries)
+    monkeypatch.setattr(inventory, "draining_nodes", set)
+    monkeypatch.setattr(inventory, "start_times_ms", lambda: {k: v[1] for k, v in joins.items()})
+    assert inventory.released_nodes() == {"n2"}

@@ -1,0 +1,1 @@
+from tests.schedulers.made_up import fleet_fixture  # noqa: F401
