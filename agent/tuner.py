@@ -51,7 +51,7 @@ def tune(
     """
 
     def trial(config: Config) -> Trial:
-        outcome = run_case(session, device, default.case, {default.tuning_key: config})
+        outcome = run_case(session, device, default.case, {default.shape_key: config})
         if outcome.status is Status.BUSY:
             raise RunError(f"tuning needs the GPU to itself, and {outcome.reason}")
         result = Trial(config, outcome.rates.sustained, outcome.reason)
@@ -72,7 +72,7 @@ def tune(
         if not ahead:
             break
         for config in ahead:
-            session.precompile([default.case], {default.tuning_key: config})
+            session.precompile([default.case], {default.shape_key: config})
         rates[ahead[0]] = trial(ahead[0]).rate or 0.0
         best = max(rates, key=rates.__getitem__)
 

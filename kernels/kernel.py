@@ -6,20 +6,28 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import resources
+from typing import NamedTuple
 
 from fleetbench.kernels import architectures
 from fleetbench.kernels.architectures import Ability, Architecture
-from fleetbench.kernels.families import Config, Defines
+from fleetbench.kernels.families import Card, Config, Defines
 from fleetbench.plumbing.errors import UnsupportedError
 from fleetbench.schemas import ops
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.dtypes import Pipe
+from fleetbench.schemas.ops.gemm import Gemm, Shape
 
-TuningKey = tuple[str, str, Ability]
-"""An architecture, `Case.types` and an ability."""
+
+class TuningKey(NamedTuple):
+    arch: str
+    types: str
+    ability: Ability
+    shape: Shape | None = None
+
+
 Tuning = Mapping[TuningKey, Config]
-"""Configurations that replace the defaults."""
+"""An entry with a shape is for that shape. One without replaces the type's default."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,16 @@ class Kernel:
     @property
     def tuning_key(self) -> TuningKey:
         owner = self.arch.name if self.case.kernel_arch else self.card_arch
-        return owner, self.case.types, Ability.needed_by(self.case)
+        return TuningKey(owner, self.case.types, Ability.needed_by(self.case))
+
+    @property
+    def shape_key(self) -> TuningKey:
+        """Of the tuning entry that this case follows, whatever its shape would get otherwise."""
+        shape = self.case.shape if isinstance(self.case, Gemm) else None
+        return self.tuning_key._replace(shape=shape)
+
+    def card(self, units: int) -> Card:
+        return Card(self.tuning_key.arch, units, self.arch.shared_bytes)
 
     @property
     def program(self) -> Program:
@@ -94,7 +111,7 @@ def choose(
 ) -> Kernel:
     """The kernel for a planned case. Raises UnsupportedError, with the reason, if there is none.
 
-    Given the card's number of SMs, the default is fitted to the shape. A tuned one never is.
+    Given the card's number of SMs, a shape that the default suits badly gets another kernel.
     """
     card_arch, ability = architectures.canonical(card_arch), Ability.needed_by(case)
     arch = _borrow(case.kernel_arch, card_arch, ability) if case.kernel_arch else None
@@ -103,11 +120,13 @@ def choose(
     if ability not in arch.configs:
         raise UnsupportedError(arch.why_not(ability, owner))
     default = Kernel(case, arch.configs[ability], arch, card_arch)
-    config = default.config
-    if tuning and default.tuning_key in tuning:
-        config = tuning[default.tuning_key]
-    elif units:
-        config = config.for_shape(case, units, arch.shared_bytes)
+    config, tuning = default.config, tuning or {}
+    if default.shape_key in tuning:
+        config = tuning[default.shape_key]
+    elif units and (fitted := config.for_shape(case, default.card(units))) != config:
+        config = fitted
+    else:
+        config = tuning.get(default.tuning_key, config)
     if reason := config.lacks(case):
         raise UnsupportedError(reason)
     return replace(default, config=config)

@@ -43,7 +43,8 @@ class Launch:
     shared_bytes: int
     arguments: tuple[TensorMap | Struct, ...]
     starts_early: bool = False
-    """Whether it may start before the launch ahead has ended, as it awaits that by itself."""
+    """Whether it may start before the launch ahead has ended, as it awaits that by itself.
+    Cards before Hopper start it as any other."""
 
     @property
     def is_numbered(self) -> bool:

@@ -1,4 +1,4 @@
-"""Tuning files: configurations that replace the defaults, as `kernels tune` writes them."""
+"""Tuning files, as `kernels tune` writes them: configurations for a type, or for one shape."""
 
 import dataclasses
 from pathlib import Path
@@ -11,6 +11,7 @@ from fleetbench.kernels.kernel import Tuning, TuningKey
 from fleetbench.plumbing.errors import InputError, UnsupportedError, unknown
 from fleetbench.plumbing.text import parse_toml, read_text
 from fleetbench.schemas import ops
+from fleetbench.schemas.ops.gemm import Gemm, Shape
 from fleetbench.schemas.suite import cases
 
 _WHERE = ("arch", "op", "dtype", "pipe")
@@ -32,7 +33,7 @@ def parse_tuning(text: str, path: object) -> Tuning:
         try:
             key, config = _entry(_lowered(table))
             if tuning.setdefault(key, config) != config:
-                raise InputError("an earlier entry is for the same architecture and type")
+                raise InputError("an earlier entry is for the same architecture, type and shape")
         except (InputError, UnsupportedError) as error:
             raise InputError(f"{path}, kernel {number}: {error}") from None
     return tuning
@@ -42,9 +43,10 @@ def format_tuning(tuning: Tuning) -> str:
     lines = [
         "# Use with `fleetbench submit --tuning FILE`. Tuned kernels have their own kernel_id."
     ]
-    for (arch, types, ability), config in tuning.items():
+    for (arch, types, ability, shape), config in tuning.items():
         where = zip(_WHERE, (arch, ability.op, types, ability.pipe), strict=True)
         lines += ["", "[[kernel]]", *(f'{key} = "{value}"' for key, value in where)]
+        lines += [f'shape = "{shape}"'] if shape else []
         lines += [f'family = "{config.family}"']
         lines += [f"{key} = {value}" for key, value in dataclasses.asdict(config).items()]
     return "\n".join(lines) + "\n"
@@ -58,6 +60,8 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
     is_typed = "dtype" in ops.named(op).parameter_fields()
     case, *_ = cases(op=op, dtype=dtype, pipe=pipe) if is_typed else cases(op=op)
     arch, ability = architectures.for_card(name), Ability.needed_by(case)
+    is_shaped = "shape" in table and isinstance(case, Gemm)
+    shape = Shape.parse(str(table.pop("shape"))) if is_shaped else None
     config = config_from(table)
     if ability not in arch.configs:
         raise InputError(f"{name} has no kernel for {case.dtype} on the {pipe} pipe")
@@ -67,7 +71,7 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
         )
     if not arch.admits(config, case.dtype):
         raise InputError(f"{config.family} cannot be built for {name} with {config}")
-    return (name, case.types, ability), config
+    return TuningKey(name, case.types, ability, shape), config
 
 
 def _lowered(table: dict[str, Any]) -> dict[str, Any]:

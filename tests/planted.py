@@ -17,7 +17,7 @@ COPIES = cases(op="host-copy")
 # They change the sums themselves, as a faulty SM would, just before the check.
 _CHECK = "    const u32 checksum = checksum_of<CHAINS>(sums);"
 _ON_UNIT = f"unit_id() == {UNIT} && threadIdx.x == THREAD"
-_THREAD = "\n#ifdef CLUSTER_M\n#define THREAD 130\n#else\n#define THREAD 66\n#endif\n"  # with sums
+_THREAD = "\n#ifdef CLUSTER_M\n#define THREAD 130\n#else\n#define THREAD 18\n#endif\n"  # with sums
 SUM_FAULTS = {
     "lowest bit": "bits[5] ^= 1;",
     "exponent bit": "bits[5] ^= 1u << 30;",

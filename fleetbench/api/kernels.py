@@ -16,7 +16,7 @@ from fleetbench.kernels.architectures import Gap
 from fleetbench.kernels.compile import hiprtc
 from fleetbench.kernels.compile.binary import Binary
 from fleetbench.kernels.compile.compilers import compiler_for
-from fleetbench.kernels.kernel import Kernel, choose, shipped
+from fleetbench.kernels.kernel import Kernel, TuningKey, choose, shipped
 from fleetbench.kernels.tuning import format_tuning, read_tuning
 from fleetbench.notify.report_files import write_whole
 from fleetbench.plumbing.errors import InputError, RunError, UnsupportedError
@@ -98,12 +98,17 @@ def tune_kernels(
     target = _first_gpu(wanted, gpu)
     kernels = _kernels_of(target, say)
     rows = []
+    general: set[TuningKey] = set()
     with contextlib.closing(backends.load(target.device.backend).open(target.device)) as session:
         for default in kernels:
             kernel = choose(default.case, default.card_arch, units=session.units)
             say(f"Tuning {kernel.case.id} on {target.device.name}")
             found = tuner.tune(session, target.device, kernel, budget_s, lambda t: say(_line(t)))
-            tuning[kernel.tuning_key] = found.kernel.config
+            tuning.pop(kernel.shape_key, None)
+            # Only a type's first case speaks for its other shapes, and only if it ran the default.
+            is_general = kernel == default and kernel.tuning_key not in general
+            general |= {kernel.tuning_key} if is_general else set()
+            tuning[kernel.tuning_key if is_general else kernel.shape_key] = found.kernel.config
             write_whole(path, format_tuning(tuning).encode())
             rows.append(
                 {
@@ -183,8 +188,8 @@ def _kernels_of(target: Target, say: Say) -> list[Kernel]:
         except UnsupportedError as error:
             say(f"Skipping {case.id}: {error}")
             continue
-        if kernels.setdefault(kernel.tuning_key, kernel) is not kernel:
-            say(f"Skipping {case.id}: a type has one configuration, tuned on its first case")
+        if kernels.setdefault(kernel.shape_key, kernel) is not kernel:
+            say(f"Skipping {case.id}: a type has one configuration for a shape")
     if not kernels:
         raise InputError(f"{target.device.name} has no kernel of ours for the chosen cases")
     return list(kernels.values())

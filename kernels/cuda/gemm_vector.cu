@@ -5,16 +5,29 @@
 // shared buffers, where they lie with K down the rows whatever their layout was. A thread's rows
 // and columns come in 16-byte runs that interleave with its neighbours', so reads are wide and
 // free of bank conflicts. fp16 works on pairs of columns, and sums in fp16.
+//
+// A small tile has too few threads to keep an SM busy. So a block may have TEAMS sets of them,
+// which take turns along K and add up their sums at the end. With SPLIT_K, a block sums only a part
+// of K. From Hopper on, a launch may start while the one before ends.
+//
+// The main loop has no branch, not even with RAGGED: one costs a tenth of the rate. A load beyond M
+// or N moves inside the matrix, and reaches only sums that nobody stores. A block's last slice,
+// which may reach past K, is taken first.
 
-// Scaling by 1 costs nothing here. Without it, ptxas puts more of the loop's operands in the same
-// bank of registers, and fp32 loses 7% on an H100.
+// Scaling by 1 costs nothing here, and moves the sums to the registers that the stores need.
 #define USE_ALPHA 1
 #include "gemm.cuh"
+#include "hopper.cuh"
+#include "split_k.cuh"
 
 using Element = Out;
 constexpr int RUN = 16 / sizeof(Element);
 constexpr int THREADS_M = TILE_M / THREAD_M, THREADS_N = TILE_N / THREAD_N;
-constexpr int THREADS = THREADS_M * THREADS_N;
+constexpr int TEAM = THREADS_M * THREADS_N, THREADS = TEAMS * TEAM;
+constexpr int STEPS = TILE_K / TEAMS;  // of a thread, in a slice
+constexpr int STORING_THREADS = TEAM < 32 ? 32 : TEAM;  // whole warps; a twin stores the same bits
+// A warp covers 4 x 8 threads, unless the tile is too narrow for that.
+constexpr int LANES_N = THREADS_N < 16 ? THREADS_N : THREADS_M < 4 ? 16 : 8;
 
 // A Word is what one instruction works on.
 #if IN_TYPE == FP16
@@ -32,6 +45,15 @@ union alignas(16) Run {
 
 constexpr int WORDS = THREAD_N / LANES, RUN_WORDS = RUN / LANES;
 using Sums = Word[THREAD_M][WORDS];
+
+// Sums are added up four neighbours at a time, so this order decides their registers. It keeps each
+// in another bank than the row's operand that it is read with.
+struct WideSums {
+  Scalar columns[THREAD_N][THREAD_M];
+
+  __device__ Scalar &at(int i, int j) { return columns[j][i ^ 1]; }
+};
+using Partial = PartialSums<Scalar, WideSums>;
 
 #if IN_TYPE == FP16
 // Rows i and i + 1 meet a pair of columns twice, the second time with the rows exchanged. That
@@ -53,59 +75,77 @@ __device__ inline Scalar sum_at(const Sums &sums, int i, int j) { return sums[i]
 // Moves one operand from global memory, through its two buffers, into runs.
 template <int EXTENT, int THREAD_EXTENT, bool K_MAJOR>
 struct Operand {
-  static constexpr int PITCH = EXTENT + RUN;  // padded, against conflicts when transposing
-  static constexpr int BUFFER = TILE_K * PITCH;
+  // The runs of one row that neighbouring threads take, and that they transpose together.
+  static constexpr int ACROSS = !K_MAJOR ? EXTENT / RUN : TILE_K < 8 * RUN ? TILE_K / RUN : 8;
+  // A gap follows every RUN rows of a buffer, against conflicts when transposing.
+  static constexpr int GAP = TILE_K < 8 * RUN ? 8 * RUN * RUN / TILE_K : RUN;
+  static constexpr int BUFFER = TILE_K * EXTENT + TILE_K / RUN * GAP;
   static constexpr int PASSES = EXTENT * TILE_K / RUN / THREADS;
   static constexpr int RUNS = THREAD_EXTENT / RUN;
-  // Threads side by side in a row of global memory, and the rows that they cover in one pass.
-  static constexpr int ACROSS = (K_MAJOR ? TILE_K : EXTENT) / RUN, DOWN = THREADS / ACROSS;
 
-  const char *source;
+  const char *matrices;
   i64 pitch;
-  int rows_left, columns_left;
+  int extent, k, batch, first;
   Element *buffers;
+  const char *sources[PASSES];
   Run in_flight[PASSES];
 
-  __device__ static int own_row() { return threadIdx.x / ACROSS; }
-  __device__ static int own_column() { return threadIdx.x % ACROSS * RUN; }
-
-  __device__ Operand(const char *matrices, i64 pitch, int extent, int k, int batch, int first,
-                     Element *buffers)
-      : pitch(pitch), buffers(buffers) {
-    const int rows = K_MAJOR ? extent : k;
-    const int row = (K_MAJOR ? first : 0) + own_row();
-    const int column = (K_MAJOR ? 0 : first) + own_column();
-    source = matrices + (i64(batch) * rows + row) * pitch + i64(column) * sizeof(Element);
-    rows_left = rows - row;
-    columns_left = (K_MAJOR ? k : extent) - column;
+  // Where a slice's n-th run starts, in M or N and in K. All sizes are powers of two, so a thread's
+  // share of n and a pass's may be placed apart, and the pass's becomes a constant offset.
+  __device__ static int along(u32 n) { return K_MAJOR ? n / ACROSS % EXTENT : n % ACROSS * RUN; }
+  __device__ static int deep(u32 n) {
+    return K_MAJOR ? (n / (ACROSS * EXTENT) * ACROSS + n % ACROSS) * RUN : n / ACROSS;
+  }
+  __device__ static int own(int (*place)(u32), int pass) {
+    return place(threadIdx.x % THREADS) + place(pass * THREADS);
   }
 
-  __device__ void fetch() {
+  __device__ static int row_at(u32 depth) { return depth * EXTENT + depth / RUN * GAP; }
+  __device__ static int in_buffer(u32 n) { return row_at(deep(n)) + along(n); }
+
+  __device__ void start_at(int slice) {
+    const int rows = K_MAJOR ? extent : k, columns = K_MAJOR ? k : extent;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
-      const bool inside = !RAGGED || (pass * DOWN < rows_left && columns_left > 0);
-      const auto *run = reinterpret_cast<const uint4 *>(source + pass * DOWN * pitch);
-      in_flight[pass].bits = inside ? __ldg(run) : uint4{};
+      const int place = first + own(along, pass), depth = slice * TILE_K + own(deep, pass);
+      int row = K_MAJOR ? place : depth, column = K_MAJOR ? depth : place;
+      if (RAGGED) row = min(row, rows - 1), column = min(column, (columns - 1) & -RUN);
+      sources[pass] = matrices + (i64(batch) * rows + row) * pitch + column * sizeof(Element);
+    }
+  }
+
+  // Moves on by a slice, or else loads the same again.
+  __device__ void fetch(bool advances = false) {
+    const i64 step = !advances ? 0 : K_MAJOR ? TILE_K * sizeof(Element) : TILE_K * pitch;
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+      in_flight[pass].bits = __ldg(reinterpret_cast<const uint4 *>(sources[pass] += step));
+    }
+  }
+
+  // Clears what lies beyond K, of the slice in flight.
+  __device__ void trim(int slice) {
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+#pragma unroll
+      for (int i = 0; i < RUN; ++i) {
+        const int depth = own(deep, pass) + K_MAJOR * i;
+        if (RAGGED && depth >= k - slice * TILE_K) in_flight[pass].elements[i] = 0;
+      }
     }
   }
 
   __device__ void deposit(int buffer) {
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
-      const int row = own_row() + pass * DOWN;
-      Element *slice = buffers + buffer * BUFFER;
+      Element *target = buffers + buffer * BUFFER + own(in_buffer, pass);
       if constexpr (K_MAJOR) {
 #pragma unroll
-        for (int i = 0; i < RUN; ++i) {
-          const bool inside = !RAGGED || i < columns_left;
-          slice[(own_column() + i) * PITCH + row] = inside ? in_flight[pass].elements[i] : 0;
-        }
+        for (int i = 0; i < RUN; ++i) target[i * EXTENT] = in_flight[pass].elements[i];
       } else {
-        *reinterpret_cast<uint4 *>(slice + row * PITCH + own_column()) = in_flight[pass].bits;
+        *reinterpret_cast<uint4 *>(target) = in_flight[pass].bits;
       }
     }
-    source += K_MAJOR ? TILE_K * sizeof(Element) : TILE_K * pitch;
-    (K_MAJOR ? columns_left : rows_left) -= TILE_K;
   }
 
   // Where a thread's i-th row or column lies in the tile.
@@ -113,29 +153,83 @@ struct Operand {
     return i / RUN * (EXTENT / RUNS) + thread * RUN + i % RUN;
   }
 
-  __device__ void load(Run (&runs)[RUNS], int buffer, int k, int thread) const {
+  __device__ void load(Run (&runs)[RUNS], int buffer, int step, int thread) const {
+    const int row = row_at(step * TEAMS) + (TEAMS > 1 ? row_at(threadIdx.x / TEAM) : 0);
 #pragma unroll
     for (int i = 0; i < RUNS; ++i) {
-      const Element *run = buffers + buffer * BUFFER + k * PITCH + place(thread, i * RUN);
+      const Element *run = buffers + buffer * BUFFER + row + place(thread, i * RUN);
       runs[i].bits = *reinterpret_cast<const uint4 *>(run);
     }
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
-    gemm_vector(const Gemm g, u32 launch) {
-  extern __shared__ __align__(16) Element shared[];
-  const Tile tile = tile_at<TILE_M, TILE_N>(shifted(blockIdx.x, gridDim.x, launch), g);
-  Operand<TILE_M, THREAD_M, A_K_MAJOR> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m, shared);
-  Operand<TILE_N, THREAD_N, B_K_MAJOR> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n,
-                                         shared + 2 * a.BUFFER);
-  // A warp covers 4 x 8 threads, in 2 x 2 squares: neighbouring lanes then share their reads.
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const int thread_m = warp / (THREADS_N / 8) * 4 + lane / 16 * 2 + lane % 2;
-  const int thread_n = warp % (THREADS_N / 8) * 8 + lane / 2 % 8;
+// Whether this thread is one to go on. If so, `sums` have become those of all teams.
+__device__ inline bool add_up_teams(WideSums &sums, void *shared) {
+#pragma unroll
+  for (int lanes = TEAM; lanes < 32; lanes *= 2) {
+#pragma unroll
+    for (int i = 0; i < THREAD_M * THREAD_N; ++i) {
+      Scalar &sum = sums.at(i % THREAD_M, i / THREAD_M);
+      sum += __shfl_xor_sync(~0u, sum, lanes);
+    }
+  }
+  if (THREADS == STORING_THREADS) return true;
+  auto *own = static_cast<Partial::Four *>(shared) + threadIdx.x;
+  __syncthreads();  // another warp may still be reading a buffer
+  Partial::write(sums, [=](int i) { return own + i * THREADS; });
+  __syncthreads();
+  if (threadIdx.x >= STORING_THREADS) return false;
+  Partial::add(sums, THREADS / STORING_THREADS, [=](u32 part, int i) {
+    return own + (i * THREADS + part * STORING_THREADS);
+  });
+  return true;
+}
 
+// Stores a run of the output in one access, unless it crosses an edge.
+template <typename Sum>
+__device__ inline void store_run(const Gemm &g, int batch, int row, int column, Sum sum) {
+  OutPair pairs[RUN / 2];
+#pragma unroll
+  for (int i = 0; i < RUN; i += 2) {
+    pairs[i / 2] = finish(g, batch, row, column + i, sum(i), sum(i + 1));
+  }
+  if (!RAGGED || (row < g.m && column + RUN <= g.n)) {
+    uint4 bits;
+    copy_bits(bits, pairs);
+    *reinterpret_cast<uint4 *>(g.d + output_offset(g, batch, row, column)) = bits;
+  } else {
+#pragma unroll
+    for (int i = 0; i < RUN; i += 2) store_pair(g, batch, row, column + i, pairs[i / 2]);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
+    gemm_vector(const Gemm g, const Split split, u32 launch) {
+  extern __shared__ __align__(32) Element shared[];
+  const u32 index = shifted(blockIdx.x, gridDim.x, launch);
+  const u32 tile_number = index / split.parts(), part = index % split.parts();
+  const Tile tile = tile_at<TILE_M, TILE_N>(tile_number, g);
+  Operand<TILE_M, THREAD_M, A_K_MAJOR> a{g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m, shared};
+  Operand<TILE_N, THREAD_N, B_K_MAJOR> b{g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n,
+                                         shared + 2 * a.BUFFER};
+  // Lanes lie in 2 x 2 squares: neighbouring ones then share their reads.
+  constexpr int WARPS_N = THREADS_N / LANES_N, SIDE = THREADS_M < 2 ? 1 : 2;
+  const int warp = threadIdx.x % TEAM / 32, lane = threadIdx.x % TEAM % 32;
+  const int thread_m =
+      warp / WARPS_N * (32 / LANES_N) + lane / (SIDE * LANES_N) * SIDE + lane % SIDE;
+  const int thread_n = warp % WARPS_N * LANES_N + lane / SIDE % LANES_N;
+
+  const int first = split.first_slice(part, ceil_div(g.k, TILE_K));
+  const int last = split.first_slice(part + 1, ceil_div(g.k, TILE_K)) - 1;
+  a.start_at(last), b.start_at(last);
+#if __CUDA_ARCH__ >= 900
+  await_previous_launch();  // nothing before this touches global memory
+#endif
   a.fetch(), b.fetch();
+  a.trim(last), b.trim(last);
   a.deposit(0), b.deposit(0);
+  a.start_at(first), b.start_at(first);
+  a.fetch(), b.fetch();
   __syncthreads();
 
   Sums sums = {};
@@ -145,39 +239,64 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
   b.load(from_b[0], buffer, 0, thread_n);
 
 #pragma unroll 1
-  for (int left = ceil_div(g.k, TILE_K); left > 0; --left) {
-    if (left > 1) a.fetch(), b.fetch();
+  for (int left = last - first + 1; left > 0; --left) {
 #pragma unroll
-    for (int k = 0; k < TILE_K; ++k) {
-      if (k == TILE_K - 1) {
+    for (int step = 0; step < STEPS; ++step) {
+      if (step == STEPS - 1) {
         buffer ^= 1;
         a.deposit(buffer), b.deposit(buffer);
+        // Loads start a turn ahead. Within one turn, ptxas would delay them to their first use.
+        a.fetch(left > 2), b.fetch(left > 2);
         __syncthreads();
       }
-      a.load(from_a[(k + 1) % 2], buffer, (k + 1) % TILE_K, thread_m);
-      b.load(from_b[(k + 1) % 2], buffer, (k + 1) % TILE_K, thread_n);
+      a.load(from_a[(step + 1) % 2], buffer, (step + 1) % STEPS, thread_m);
+      b.load(from_b[(step + 1) % 2], buffer, (step + 1) % STEPS, thread_n);
 #pragma unroll
       for (int at = 0; at < THREAD_M * WORDS; ++at) {
         // Alternating direction, so that each instruction shares an operand with the one before.
         const int j = at / THREAD_M, i = j % 2 ? THREAD_M - 1 - at % THREAD_M : at % THREAD_M;
-        accumulate(sums, i, j, from_a[k % 2][i / RUN],
-                   from_b[k % 2][j / RUN_WORDS].words[j % RUN_WORDS]);
+        accumulate(sums, i, j, from_a[step % 2][i / RUN],
+                   from_b[step % 2][j / RUN_WORDS].words[j % RUN_WORDS]);
       }
     }
   }
 
-  // The check's place and chains decide the main loop's registers, and move the rate by up to 10%.
-  // After a change here, run benchmarks/check_cost.py.
-  const TileCheck own(g.checks, launch, shifted(blockIdx.x, gridDim.x, launch), threadIdx.x,
-                      THREADS);
+  const auto store = [&](auto sum) {
+#pragma unroll
+    for (int i = 0; i < THREAD_M; ++i) {
+#pragma unroll
+      for (int j = 0; j < THREAD_N; j += RUN) {
+        const int row = tile.m + a.place(thread_m, i), column = tile.n + b.place(thread_n, j);
+        store_run(g, tile.batch, row, column, [&](int e) { return sum(i, j + e); });
+      }
+    }
+  };
+  const TileCheck own(g.checks, launch, index, threadIdx.x, THREADS);
+  constexpr bool ADDS_UP = SPLIT_K || TEAMS > 1;
+  if constexpr (!ADDS_UP && IN_TYPE != FP32) {
+    // The check's place shapes the main loop. Last, it gains fp16 4% on Hopper, but needs registers
+    // that edges, C and other cards do not leave.
+    constexpr bool CHECKS_LAST = __CUDA_ARCH__ == 900 && !RAGGED && !USE_C;
+    if (!CHECKS_LAST) own.check<2>(sums);
+    store([&](int i, int j) { return sum_at(sums, i, j); });
+    if (CHECKS_LAST) own.check<2>(sums);
+    return;
+  }
+
+  own.check<2>(sums);  // before others' sums join them
+  WideSums wide;
 #pragma unroll
   for (int i = 0; i < THREAD_M; ++i) {
 #pragma unroll
-    for (int j = 0; j < THREAD_N; j += 2) {
-      const int row = tile.m + a.place(thread_m, i), column = tile.n + b.place(thread_n, j);
-      const Scalar first = sum_at(sums, i, j), second = sum_at(sums, i, j + 1);
-      store_pair(g, tile.batch, row, column, finish(g, tile.batch, row, column, first, second));
-    }
+    for (int j = 0; j < THREAD_N; ++j) wide.at(i, j) = sum_at(sums, i, j);
   }
-  own.check<2>(sums);
+  // Never true. But ptxas must allow for it, and so gives the sums the registers of `WideSums`.
+  // By itself it often puts half of the products' operands in one bank, which costs up to 10%.
+  if (!ADDS_UP && split.arrivals) {
+    auto *nowhere = reinterpret_cast<Partial::Four *>(split.arrivals);
+    Partial::write(wide, [=](int i) { return nowhere + i; });
+  }
+  if (!add_up_teams(wide, shared)) return;
+  if (!split.add_up<Scalar>(wide, tile_number, part, threadIdx.x, STORING_THREADS)) return;
+  store([&](int i, int j) { return wide.at(i, j); });
 }

@@ -4,14 +4,14 @@ A family's fields are its compile-time constants. It knows which values the sour
 they cost in shared memory, and how to launch the result.
 """
 
-from fleetbench.kernels.families.base import Config, Defines
+from fleetbench.kernels.families.base import Card, Config, Defines
 from fleetbench.kernels.families.cuda import Mma, Vector
 from fleetbench.kernels.families.elementwise import AdamConfig
 from fleetbench.kernels.families.hip import Valu, Wmma
 from fleetbench.kernels.families.portable import AluConfig, MemoryConfig
 from fleetbench.kernels.families.wgmma import Wgmma
 
-__all__ = ["FAMILIES", "Config", "Defines"]
+__all__ = ["FAMILIES", "Card", "Config", "Defines"]
 
 FAMILIES: dict[str, type[Config]] = {
     kind.family: kind

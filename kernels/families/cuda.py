@@ -1,17 +1,72 @@
 """The GEMM families that every NVIDIA GPU can run, whose sources are in kernels/cuda."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
-from fleetbench.kernels.families.base import TILES, Defines, GemmConfig, VectorGemmConfig
-from fleetbench.kernels.families.estimate import MMA_COSTS, Tiling
-from fleetbench.kernels.families.matrix import SMALL_TILES, SPLITS_TO_TUNE, MatrixGemmConfig
+from fleetbench.kernels.families.base import Addresses, Defines
+from fleetbench.kernels.families.gemm import SPLITS_TO_TUNE, TILES, GemmConfig
+from fleetbench.kernels.families.matrix import SMALL_TILES, tiling_by_warps
+from fleetbench.kernels.families.matrix_estimate import MatrixCosts, Tiling
+from fleetbench.kernels.families.vector import EXTENTS, VectorGemmConfig
+from fleetbench.kernels.launch import Launch
 from fleetbench.schemas.dtypes import DType
+from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.ops.gemm import Gemm
 
 # The bytes of K in a slice, and the stages, deepest first. Under three stages, no load is ahead.
 _RINGS = ((256, 4), (128, 6), (128, 4), (128, 3), (64, 4), (64, 3))
+# The rows and columns of a tile and of a thread's block, tile_k, teams and blocks_per_unit.
+_VECTOR_TILES = {
+    DType.FP32: (
+        (128, 64, 8, 8, 16, 1, 2),
+        (64, 128, 8, 8, 16, 1, 2),
+        (128, 64, 8, 8, 8, 1, 3),
+        (32, 256, 8, 8, 16, 1, 2),
+        (64, 64, 8, 8, 16, 2, 3),
+        (64, 64, 8, 4, 16, 1, 3),
+        (128, 32, 8, 4, 16, 1, 3),
+        (32, 64, 8, 8, 32, 4, 2),
+        (32, 64, 8, 4, 32, 2, 3),
+        (64, 32, 4, 4, 32, 1, 4),
+        (32, 32, 4, 4, 32, 2, 4),
+        (16, 64, 4, 4, 32, 2, 4),
+        (64, 16, 4, 4, 32, 2, 4),
+        (16, 32, 4, 4, 64, 4, 4),
+        (32, 16, 4, 4, 64, 4, 4),
+        (16, 16, 4, 4, 128, 16, 2),
+        (16, 16, 4, 4, 16, 2, 16),
+        (8, 64, 4, 4, 64, 4, 3),
+        (64, 8, 4, 4, 64, 4, 3),
+        (8, 32, 4, 4, 128, 8, 2),
+        (8, 16, 4, 4, 256, 32, 2),
+        (8, 8, 4, 4, 256, 64, 2),
+        (8, 8, 4, 4, 16, 8, 16),
+        (4, 16, 4, 4, 256, 64, 2),
+        (16, 4, 4, 4, 256, 64, 2),
+        (4, 8, 4, 4, 512, 128, 2),
+        (8, 4, 4, 4, 512, 128, 2),
+    ),
+    DType.FP64: (
+        (32, 64, 4, 4, 16, 1, 3),
+        (64, 32, 4, 4, 16, 1, 3),
+        (16, 32, 4, 4, 32, 4, 3),
+        (32, 16, 4, 4, 32, 4, 3),
+        (8, 64, 4, 4, 32, 4, 2),
+        (8, 32, 2, 4, 64, 8, 2),
+        (4, 32, 2, 2, 64, 4, 3),
+        (32, 4, 2, 2, 64, 4, 3),
+        (4, 8, 2, 2, 256, 32, 2),
+        (8, 8, 2, 2, 8, 2, 16),
+    ),
+    DType.FP16: (
+        (64, 64, 8, 8, 32, 2, 2),
+        (32, 64, 8, 8, 32, 4, 2),
+        (16, 64, 8, 8, 64, 8, 2),
+        (64, 16, 8, 8, 64, 8, 2),
+        (16, 16, 8, 8, 128, 32, 2),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -20,7 +75,7 @@ class _CudaGemm(GemmConfig):
 
 
 @dataclass(frozen=True)
-class Mma(MatrixGemmConfig, _CudaGemm):
+class Mma(_CudaGemm):
     family = "gemm_mma"
     choices: ClassVar = TILES | {
         "k_bytes": (64, 128),
@@ -29,7 +84,7 @@ class Mma(MatrixGemmConfig, _CudaGemm):
         "stages": (3, 4, 5),
         "splits": SPLITS_TO_TUNE,
     }
-    costs = MMA_COSTS
+    costs = MatrixCosts
 
     k_bytes: int
     warps_m: int
@@ -40,8 +95,7 @@ class Mma(MatrixGemmConfig, _CudaGemm):
     def _threads(self) -> int:
         return 32 * self.warps_m * self.warps_n
 
-    @property
-    def _slice_bytes(self) -> int:
+    def _slice_bytes(self, dtype: DType) -> int:
         return self.k_bytes
 
     def is_valid(self, dtype: DType) -> bool:
@@ -65,6 +119,7 @@ class Mma(MatrixGemmConfig, _CudaGemm):
         for m, n, warps_m, warps_n in ((128, 128, 2, 2), *SMALL_TILES):
             tile = replace(self, tile_m=m, tile_n=n, warps_m=warps_m, warps_n=warps_n)
             rings = [replace(tile, k_bytes=k_bytes, stages=stages) for k_bytes, stages in _RINGS]
+            rings = [ring for ring in rings if ring.is_valid(dtype)]
             for most in (shared_bytes // 2, shared_bytes):
                 yield from [ring for ring in rings if ring.shared_bytes(dtype) <= most][:1]
 
@@ -79,7 +134,7 @@ class Mma(MatrixGemmConfig, _CudaGemm):
         return super().defines(case) | {"USE_ALPHA": int(case.alpha != 1)}
 
     def tiling(self, case: Gemm) -> Tiling:
-        tiling = self._tiling_by_warps(case, self.warps_m, self.warps_n)
+        tiling = tiling_by_warps(self, case, self.warps_m, self.warps_n)
         # One stage is being read, and another is requested piece by piece.
         return tiling._replace(k_bytes_ahead=(self.stages - 1.5) * self.k_bytes)
 
@@ -92,22 +147,54 @@ class Vector(VectorGemmConfig, _CudaGemm):
         "thread_m": (8, 16),
         "thread_n": (8, 16),
         "blocks_per_unit": (1, 2),
+        "teams": (1, 2),
+        "splits": SPLITS_TO_TUNE,
     }
 
     blocks_per_unit: int
+    teams: int = field(default=1, kw_only=True)
+    """Sets of threads that each cover the tile, and take turns along K."""
+
+    @property
+    def _threads(self) -> int:
+        return self.teams * super()._threads
+
+    @property
+    def _blocks_a_unit(self) -> int:
+        return self.blocks_per_unit
 
     def is_valid(self, dtype: DType) -> bool:
         run = 128 // dtype.bits
-        registers = self.thread_m * self.thread_n * dtype.bits // 32
+        registers = self._thread_sums * dtype.bits // 32
+        down, across = self.tile_m // self.thread_m, self.tile_n // self.thread_n
         return (
-            {self.tile_m, self.tile_n} <= {64, 128, 256}
-            and {self.thread_m, self.thread_n} <= {8, 16}
-            and self.tile_k in (8, 16, 32)
-            and self.tile_n >= 8 * self.thread_n
-            and max(self.tile_m, self.tile_n) // run <= self._threads
-            and self._threads <= min(self.tile_m, self.tile_n) * self.tile_k // run
+            {self.tile_m, self.tile_n} <= EXTENTS
+            and self.tile_k in {*EXTENTS, 512}
+            and {self.thread_m, self.thread_n} <= {2, 4, 8, 16}
+            and min(self.thread_m, self.thread_n, self.tile_k) >= run
+            and min(down, across) >= 1
+            and (down > 1 or across <= 16)
+            and self.tile_k % (2 * self.teams) == 0
+            and self._threads >= 32
+            and self._threads <= min(1024, min(self.tile_m, self.tile_n) * self.tile_k // run)
             and 2 * registers <= min(256, 65536 // (self._threads * self.blocks_per_unit))
         )
+
+    def shared_bytes(self, dtype: DType) -> int:
+        """The four buffers with their gaps, whose place the teams' sums take in the end."""
+        nbytes = self._slice_bytes(dtype)
+        buffers = 2 * (self.tile_m + self.tile_n) * nbytes + 4 * max(128, nbytes)
+        sums = self._threads * self._thread_sums * max(32, dtype.bits) // 8
+        return max(buffers, sums) if self.teams > 1 else buffers
+
+    def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
+        names = "tile_m", "tile_n", "thread_m", "thread_n", "tile_k", "teams", "blocks_per_unit"
+        for values in _VECTOR_TILES[dtype]:
+            yield replace(self, **dict(zip(names, values, strict=True)))
+
+    def launch(self, case: Gemm, at: Addresses, scalars: Scalars, units: int) -> Launch:
+        starts_early = self.tiling(case).can_start_early(self.work(case), units)
+        return replace(super().launch(case, at, scalars, units), starts_early=starts_early)
 
     def lacks(self, case: Gemm) -> str | None:
         if case.out_dtype is not case.dtype:

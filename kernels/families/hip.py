@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from fleetbench.kernels.families.base import TILES, Defines, GemmConfig, VectorGemmConfig
-from fleetbench.kernels.families.estimate import MMA_COSTS, Tiling
-from fleetbench.kernels.families.matrix import SMALL_TILES, SPLITS_TO_TUNE, MatrixGemmConfig
+from fleetbench.kernels.families.base import Defines
+from fleetbench.kernels.families.gemm import SPLITS_TO_TUNE, TILES, GemmConfig
+from fleetbench.kernels.families.matrix import SMALL_TILES, tiling_by_warps
+from fleetbench.kernels.families.matrix_estimate import MatrixCosts, Tiling
+from fleetbench.kernels.families.vector import EXTENTS, VectorGemmConfig
 from fleetbench.schemas.dtypes import DType
 from fleetbench.schemas.ops.gemm import Gemm
 
@@ -15,6 +17,20 @@ _MOST_THREADS = 2**32 - 1  # in a grid
 _LONG_PITCH = 2**24
 # Of a thread's 256 registers, what sums, operands and slices in flight may take together.
 _DATA_REGISTERS = 200
+# Rows and columns of a tile and of a thread's block, and the bytes of K in a slice.
+_VALU_TILES = (
+    (128, 128, 8, 8, 64),
+    (64, 128, 8, 8, 64),
+    (128, 64, 8, 8, 64),
+    (64, 64, 8, 4, 64),
+    (32, 128, 8, 4, 64),
+    (128, 32, 8, 4, 64),
+    (32, 32, 4, 4, 128),
+    (16, 64, 4, 4, 128),
+    (64, 16, 4, 4, 128),
+    (8, 128, 4, 4, 64),
+    (128, 8, 4, 4, 64),
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +53,7 @@ class _HipGemm(GemmConfig):
 
 
 @dataclass(frozen=True)
-class Wmma(MatrixGemmConfig, _HipGemm):
+class Wmma(_HipGemm):
     family = "gemm_wmma"
     choices: ClassVar = TILES | {
         "k_bytes": (32, 64, 128),
@@ -45,7 +61,7 @@ class Wmma(MatrixGemmConfig, _HipGemm):
         "waves_n": (1, 2, 4),
         "splits": SPLITS_TO_TUNE,
     }
-    costs = MMA_COSTS  # no AMD card has been measured, and the two kernels are built alike
+    costs = MatrixCosts
 
     k_bytes: int
     waves_m: int
@@ -55,8 +71,7 @@ class Wmma(MatrixGemmConfig, _HipGemm):
     def _threads(self) -> int:
         return 32 * self.waves_m * self.waves_n
 
-    @property
-    def _slice_bytes(self) -> int:
+    def _slice_bytes(self, dtype: DType) -> int:
         return self.k_bytes
 
     def is_valid(self, dtype: DType) -> bool:
@@ -81,7 +96,7 @@ class Wmma(MatrixGemmConfig, _HipGemm):
             yield replace(self, tile_m=m, tile_n=n, waves_m=waves_m, waves_n=waves_n)
 
     def tiling(self, case: Gemm) -> Tiling:
-        return self._tiling_by_warps(case, self.waves_m, self.waves_n)
+        return tiling_by_warps(self, case, self.waves_m, self.waves_n)
 
 
 @dataclass(frozen=True)
@@ -91,16 +106,27 @@ class Valu(VectorGemmConfig, _HipGemm):
         "tile_k": (8, 16, 32),
         "thread_m": (4, 8, 16),
         "thread_n": (4, 8, 16),
+        "splits": SPLITS_TO_TUNE,
     }
 
     def is_valid(self, dtype: DType) -> bool:
-        if not self._has_listed("tile_m", "tile_n", "tile_k", "thread_m", "thread_n"):
+        has_tiles = {self.tile_m, self.tile_n} <= EXTENTS
+        if not (has_tiles and self._has_listed("tile_k", "thread_m", "thread_n")):
             return False
         run = 128 // dtype.bits
         in_flight = (self.tile_m + self.tile_n) * self.tile_k // self._threads
         elements = self.thread_m * self.thread_n + self.thread_m + self.thread_n + in_flight
         return (
             max(64, self.tile_m // run, self.tile_n // run) <= self._threads <= 512
-            and self._threads <= min(self.tile_m, self.tile_n) * self.tile_k // run
             and elements * dtype.bits // 32 <= _DATA_REGISTERS
         )
+
+    @property
+    def _blocks_a_unit(self) -> int:
+        """Eight waves on each of a WGP's four schedulers, which Navi4's registers allow."""
+        return 1024 // self._threads
+
+    def variants(self, dtype: DType, shared_bytes: int) -> Iterator[Self]:
+        for m, n, thread_m, thread_n, k_bytes in _VALU_TILES:
+            tile = replace(self, tile_m=m, tile_n=n, thread_m=thread_m, thread_n=thread_n)
+            yield replace(tile, tile_k=k_bytes * 8 // dtype.bits)

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from fleetbench.kernels.families.estimate import CACHE_LINE, SECTOR, Requests
+from fleetbench.kernels.families.estimate import CACHE_LINE, SECTOR
+from fleetbench.kernels.families.matrix_estimate import Requests
 from fleetbench.kernels.launch import TensorMap
 from fleetbench.schemas.operands import Operand, ceil_div
 

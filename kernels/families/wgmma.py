@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 from fleetbench.kernels.families.base import Addresses, Defines
-from fleetbench.kernels.families.estimate import WGMMA_COSTS, Requests, Tiling, Work
-from fleetbench.kernels.families.matrix import SPLITS_TO_TUNE, MatrixGemmConfig
+from fleetbench.kernels.families.estimate import Work
+from fleetbench.kernels.families.gemm import SPLITS_TO_TUNE, GemmConfig
+from fleetbench.kernels.families.matrix_estimate import MatrixCosts, Requests, Tiling
 from fleetbench.kernels.families.tma import Input, tensor_map
 from fleetbench.kernels.launch import LAUNCH_NUMBER, Launch
 from fleetbench.schemas.dtypes import DType
@@ -42,7 +43,7 @@ def _has_plain_output(case: Gemm) -> bool:
 
 
 @dataclass(frozen=True)
-class Wgmma(MatrixGemmConfig):
+class Wgmma(GemmConfig):
     family = "gemm_wgmma"
     choices: ClassVar = {
         "tile_m": (64, 128, 256),
@@ -57,7 +58,7 @@ class Wgmma(MatrixGemmConfig):
         "swapped": (0, 1),
         "split_in_cluster": (0, 1),
     }
-    costs = WGMMA_COSTS
+    costs = MatrixCosts
     reads_source_arch = True
 
     stages: int
@@ -78,8 +79,7 @@ class Wgmma(MatrixGemmConfig):
     def _threads(self) -> int:
         return 128 + self._summing_threads  # one warpgroup loads
 
-    @property
-    def _slice_bytes(self) -> int:
+    def _slice_bytes(self, dtype: DType) -> int:
         return 128
 
     @property
@@ -98,20 +98,16 @@ class Wgmma(MatrixGemmConfig):
 
         Three consumers have 152 registers each, and fewer have 232.
         """
-        sums = self.tile_m * self.tile_n // self._summing_threads
-        return (128 if self.tile_m == 192 else 208) - sums
+        return (128 if self.tile_m == 192 else 208) - self._thread_sums
 
-    @property
-    def can_split(self) -> bool:
+    def can_split(self, dtype: DType) -> bool:
         return self._spare_registers >= (64 if self.tile_m == 192 else 96)
 
-    @property
-    def _can_split_in_cluster(self) -> bool:
+    def _can_split_in_cluster(self, dtype: DType) -> bool:
         """The partial sums take the ring's place."""
         fits = 4 * self.tile_m * self.tile_n <= self.stages * (self.tile_m + self.tile_n) * 128
-        return (
-            self.can_split and fits and 1 < self.splits <= _LARGEST_CLUSTER // self._cluster_tiles
-        )
+        most = _LARGEST_CLUSTER // self._cluster_tiles
+        return self.can_split(dtype) and fits and 1 < self.splits <= most
 
     def is_valid(self, dtype: DType) -> bool:
         return (
@@ -122,7 +118,7 @@ class Wgmma(MatrixGemmConfig):
             and 16 * self.held_boxes <= self._spare_registers
             and 2 <= self.stages <= 32
             and self.swapped <= 1
-            and self.split_in_cluster <= self._can_split_in_cluster
+            and self.split_in_cluster <= self._can_split_in_cluster(dtype)
         )
 
     def shared_bytes(self, dtype: DType) -> int:
@@ -169,7 +165,7 @@ class Wgmma(MatrixGemmConfig):
             stages = min(config.stages, max(2, slices))
             fitted = replace(config, held_boxes=config.held_boxes * holds, stages=stages)
             yield fitted
-            if fitted._can_split_in_cluster:
+            if fitted._can_split_in_cluster(case.dtype):
                 in_cluster = replace(fitted, split_in_cluster=1)
                 if in_cluster._fills_clusters(case, units):
                     yield in_cluster
@@ -196,13 +192,16 @@ class Wgmma(MatrixGemmConfig):
     def tiling(self, case: Gemm) -> Tiling:
         a, b = self._inputs(case)
         is_in_order = self._cluster_blocks(case) == 1 and not self._starts_early(case)
-        requests = map(operator.add, a.requests(b, is_in_order), b.requests(a, is_in_order))
+        both = a.requests(b, is_in_order), b.requests(a, is_in_order)
+        requests = Requests(*map(operator.add, *both))
+        if self.split_in_cluster and self._cluster_tiles == 1:
+            requests = requests._replace(unmerged=requests.rows - requests.unshared)
         return Tiling(
             sums=self.tile_m * self.tile_n,
             read_rows=self.tile_m // 64 * (64 + self.tile_n),
             # TMA takes four times as long for a row of padding.
             loaded_rows=sum(each.loaded_rows + 3 * each.padding_rows for each in (a, b)),
-            requests=Requests(*requests),
+            requests=requests,
             k_bytes_ahead=128 * (self._ring(case)[0] - 1),
             is_in_cluster=self._cluster_tiles > 1,
             has_narrow_stores=bool(self.swapped or self.tile_n * case.out_dtype.bits % 1024),

@@ -4,8 +4,9 @@
 // registers, as a sum of outer products. Slices TILE_K deep pass through registers into two LDS
 // buffers, where they lie with K down the rows whatever their layout was. A thread's rows and
 // columns come in 16-byte runs that interleave with its neighbours', so reads are wide and free of
-// bank conflicts.
+// bank conflicts. With SPLIT_K, a block sums only a part of K.
 #include "gemm.hpp"
+#include "split_k.cuh"
 
 constexpr int THREADS_M = TILE_M / THREAD_M, THREADS_N = TILE_N / THREAD_N;
 constexpr int THREADS = THREADS_M * THREADS_N;
@@ -13,12 +14,12 @@ constexpr int THREADS = THREADS_M * THREADS_N;
 template <int EXTENT>
 using Slice = Run[TILE_K][EXTENT / RUN + 1];  // padded, against conflicts when transposing
 
-// Moves one operand from global memory into its slices.
+// Moves one operand from global memory into its slices. A narrow one leaves some threads idle.
 template <int EXTENT, bool K_MAJOR>
 struct Feed {
   // Threads side by side in a row of global memory, and the rows that they cover in one pass.
   static constexpr int ACROSS = (K_MAJOR ? TILE_K : EXTENT) / RUN, DOWN = THREADS / ACROSS;
-  static constexpr int PASSES = EXTENT * TILE_K / RUN / THREADS;
+  static constexpr int CHUNKS = EXTENT * TILE_K / RUN, PASSES = ceil_div(CHUNKS, THREADS);
 
   const u32 row = threadIdx.x / ACROSS, run = threadIdx.x % ACROSS;
   Cursor<K_MAJOR> cursor;
@@ -28,7 +29,10 @@ struct Feed {
       : cursor(matrices, pitch, extent, k, batch, first, K_MAJOR ? row : run * RUN,
                K_MAJOR ? run * RUN : row) {}
 
+  __device__ static bool is_idle() { return CHUNKS < THREADS && threadIdx.x >= CHUNKS; }
+
   __device__ void fetch() {
+    if (is_idle()) return;
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
       in_flight[pass] = K_MAJOR ? cursor.load(pass * DOWN, 0) : cursor.load(0, pass * DOWN);
@@ -39,6 +43,7 @@ struct Feed {
     cursor.trim(in_flight);
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
+      if (is_idle()) break;
       const Run values = __builtin_bit_cast(Run, in_flight[pass]);
       if constexpr (K_MAJOR) {
 #pragma unroll
@@ -91,16 +96,21 @@ struct Thread {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) gemm_valu(const Gemm g, u32 launch) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    gemm_valu(const Gemm g, const Split split, u32 launch) {
   __shared__ struct Buffer {
     Slice<TILE_M> a;
     Slice<TILE_N> b;
   } buffers[2];
   Buffer *reading = &buffers[0], *writing = &buffers[1];
-  const u32 index = own_index(g, launch);
-  const Tile tile = tile_at(index, g);
+  const u32 index = own_index(g, launch, split.parts());
+  const u32 tile_number = index / split.parts(), part = index % split.parts();
+  const Tile tile = tile_at(tile_number, g);
   Feed<TILE_M, A_K_MAJOR> a(g.a, g.pitch_a, g.m, g.k, tile.batch, tile.m);
   Feed<TILE_N, B_K_MAJOR> b(g.b, g.pitch_b, g.n, g.k, tile.batch, tile.n);
+  const int first = split.first_slice(part, ceil_div(g.k, TILE_K));
+  const int slices = split.first_slice(part + 1, ceil_div(g.k, TILE_K)) - first;
+  a.cursor.advance(first * TILE_K), b.cursor.advance(first * TILE_K);
   Thread thread;
 
   a.fetch(), b.fetch();
@@ -108,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm_valu(const Gemm g, u3
   lds_barrier();
 
 #pragma unroll 1
-  for (int left = ceil_div(g.k, TILE_K); left > 1; --left) {
+  for (int left = slices; left > 1; --left) {
     a.fetch(), b.fetch();
     keep_order();
     thread.multiply(reading->a, reading->b);
@@ -119,5 +129,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm_valu(const Gemm g, u3
   }
   thread.multiply(reading->a, reading->b);
   TileCheck(g.checks, launch, index, threadIdx.x, THREADS).check(thread.sums);
+  if (!split.add_up<Scalar>(thread.sums, tile_number, part, threadIdx.x, THREADS)) return;
   thread.store(g, tile);
 }

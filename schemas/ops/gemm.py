@@ -123,10 +123,18 @@ class Gemm(Arithmetic):
     def sizes(self, device: Device) -> Iterator[Self]:
         usual = Pipe.VECTOR if self.dtype is DType.FP32 else Pipe.MATRIX
         pipe = self.pipe or next((p for p in Pipe if (self.dtype, p) in device.abilities), usual)
-        is_slow = pipe is Pipe.VECTOR or self.dtype is DType.FP64
-        extent = _CPU_EXTENT if device.is_cpu else _SLOW_PIPE_EXTENT if is_slow else _MATRIX_EXTENT
+        extent = _CPU_EXTENT if device.is_cpu else self._usual_extent(pipe)
         for shape in [self.shape] if self.shape else (Shape(e, e, e) for e in halvings(extent)):
             yield replace(self, pipe=pipe, shape=shape)
+
+    @property
+    def has_usual_size(self) -> bool:
+        """Whether it has the shape that a GPU gets when none is given."""
+        return set(self.size) == {self._usual_extent(self.pipe)}
+
+    def _usual_extent(self, pipe: Pipe | None) -> int:
+        is_slow = pipe is Pipe.VECTOR or self.dtype is DType.FP64
+        return _SLOW_PIPE_EXTENT if is_slow else _MATRIX_EXTENT
 
     @property
     def operands(self) -> dict[str, Operand]:

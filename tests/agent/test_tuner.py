@@ -26,7 +26,7 @@ class Paced(StandInSession):
         self.tried = []
 
     def implement(self, case, tuning):
-        config = tuning[DEFAULT.tuning_key]
+        config = tuning[DEFAULT.shape_key]
         self.tried.append(config)
         self._seconds = self._seconds_of(config)
         return (Zeros if config in self._broken else StandInGemm)(self, case)

@@ -66,6 +66,13 @@ def test_tune_writes_a_file_that_a_run_takes_and_keeps_its_other_entries(cli, st
     assert cli("run --dtype bf16 --shape 32x32x32 --tuning tuning.toml").exit_code == 0
 
 
+def test_tune_keeps_what_it_finds_on_a_narrow_shape_for_that_shape(cli, stand_in):
+    stand_in("A100")
+    assert cli("kernels tune --dtype fp32 --shape 64x2x512 --budget 0.1s").exit_code == 0
+    (key,) = read_tuning(Path("tuning.toml"))
+    assert key.shape == (64, 2, 512)
+
+
 def test_tune_searches_the_wmma_kernel_on_navi4(cli, stand_in):
     stand_in("Navi4")
     reply = cli("kernels tune --dtype fp8_e4m3 --shape 32x32x32 --budget 0.2s --format json")

@@ -8,6 +8,7 @@ from fleetbench.agent.backends.hip import driver as hip_driver
 from fleetbench.agent.measure import timing
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.kernels.compile import hiprtc
+from fleetbench.kernels.kernel import choose
 from fleetbench.schemas.result import Status
 from tests.cases import gemm
 from tests.covering import covering
@@ -15,9 +16,22 @@ from tests.emulator import driver
 from tests.emulator.oracle import check_gemm
 from tests.kernels.compiling import kernel_id
 from tests.planted import SUM_FAULTS, spoil_one_tile, spoil_sums
-from tests.tilings import every_tiling, pinned
+from tests.tilings import every_tiling, every_wide_tiling, pinned
 
-TILINGS = covering(list(every_tiling(driver.ARCH))[1:])  # the default has tests of its own
+
+def _not_defaults(kernels):
+    """The defaults have tests of their own."""
+    return [k for k in kernels if k.config != choose(k.case, driver.ARCH).config]
+
+
+def _paths(kernel):
+    """Through the vector pipe's source: its type, a split K, and threads with nothing to load."""
+    config = kernel.config
+    return {kernel.case.dtype, ("split", config.splits > 1), min(config.tile_m, config.tile_n, 16)}
+
+
+TILINGS = covering(_not_defaults(every_tiling(driver.ARCH)))
+TILINGS += covering(_not_defaults(every_wide_tiling(driver.ARCH)), _paths)
 NARROW = gemm("fp16", "16x3x4096", iterations=11)
 
 
@@ -32,7 +46,7 @@ def test_every_tiling_catches_the_lowest_bit_of_one_sum(session, card, mutate, k
     spoil_one_tile(mutate)
     case = dataclasses.replace(kernel.case, batch=1, iterations=1)
     case = dataclasses.replace(case, shape=case.size._replace(k=min(case.size.k, 200)))
-    outcome = run_case(session, card, case, pinned(kernel))
+    outcome = run_case(session, card, case, pinned(dataclasses.replace(kernel, case=case)))
     assert outcome.reason.startswith("1 of ")
     assert len(outcome.evidence.faulty_units) == 1
 

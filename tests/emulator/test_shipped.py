@@ -126,7 +126,7 @@ def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
         trial = ragged(case, tuning, layout=layouts[-1])
         # One that spills would not win, and the emulator has no scratch memory.
         if not hiprtc.build(choose(trial, ARCH, tuning).program).spilled_bytes:
-            check_gemm(session, trial, tuning)
+            check_gemm(session, trial, pinned(choose(trial, ARCH, tuning)))
             layouts.pop()
 
 

@@ -12,16 +12,18 @@ from fleetbench.kernels.compile.compilers import compiler_for
 from fleetbench.kernels.kernel import choose
 from fleetbench.schemas.result import Status
 from tests.cases import case_id, gemm
-from tests.gpu.card import ARCH, BORROWED, CARD, ON_CARD
+from tests.gpu.card import ARCH, BORROWED, CARD, IS_AMD, ON_CARD
 from tests.kernels.compiling import kernel_id
 from tests.planted import spoil_one_tile
-from tests.tilings import every_split_in_cluster, every_tiling, pinned
+from tests.tilings import every_split_in_cluster, every_tiling, every_wide_tiling, pinned
 
 pytestmark = ON_CARD
 
 SOURCES = [None, *(arch for arch in BORROWED if arch != "sm_86")]
 TILINGS = [kernel for source in SOURCES for kernel in every_tiling(ARCH, source)]
 TILINGS += every_split_in_cluster(ARCH)
+TILINGS += every_wide_tiling(ARCH)
+TILINGS += [k for source in SOURCES for k in every_tiling(ARCH, source, 1, ["tf32", "int4"])][::4]
 
 
 def drawn(seed):
@@ -50,7 +52,11 @@ def test_every_tiling_catches_the_lowest_bit_of_one_sum(session, mutate):
         assert len(outcome.evidence.faulty_units) == 1, kernel
 
 
-@pytest.mark.parametrize("case", [*map(drawn, range(12)), gemm("bf16", "576x42x3008")], ids=case_id)
+SPLIT = [gemm(types, "576x42x3008") for types in ["bf16", *["tf32", "fp64"] * (not IS_AMD)]]
+SPLIT += [gemm(types, "70x50x30000", "vector", layout="nt") for types in ("fp32", "fp64")]
+
+
+@pytest.mark.parametrize("case", [*map(drawn, range(12)), *SPLIT], ids=case_id)
 def test_the_chosen_kernel_gives_equal_bits_each_time(verified, session, case):
     first, again = (verified(dataclasses.replace(case, iterations=count)) for count in (1, 300))
     assert first.code.algorithm == str(choose(case, ARCH, units=session.units).config)

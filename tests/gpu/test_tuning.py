@@ -34,7 +34,7 @@ def test_large_sample_of_neighbouring_configurations(verified, types, pipe, layo
         pytest.skip(str(error))
     admitted = [c for c in default.config.neighbours() if default.arch.admits(c, case.dtype)]
     sample = random.Random(case.id).sample(admitted, min(16, len(admitted)))
-    tunings = [{default.tuning_key: config} for config in sample]
+    tunings = [{default.shape_key: config} for config in sample]
     build = compiler_for(ARCH).build
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda tuning: build(choose(case, ARCH, tuning).program), tunings))

@@ -20,7 +20,7 @@ from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import adam, gemm
 from tests.covering import cover, traits
 from tests.kernels.compiling import compiled_ahead, kernel_id, launch_of, sampled
-from tests.tilings import every_split_in_cluster, every_tiling
+from tests.tilings import every_split_in_cluster, every_tiling, every_wide_tiling
 
 # The most that one block may have, from the CUDA programming guide's table of capabilities.
 SHARED_KIB = {
@@ -78,6 +78,7 @@ WIDEST = {(128, 224), (128, 256), (192, 192), (256, 128)}
 KERNELS += [k for k in every_tiling("sm_90") if (k.config.tile_m, k.config.tile_n) in WIDEST][::2]
 KERNELS += list(every_split_in_cluster("sm_90"))[::16]
 KERNELS += [kernel for arch in ("sm_80", "sm_89") for kernel in every_tiling(arch)]
+KERNELS += [kernel for arch in ("sm_80", "sm_90") for kernel in every_wide_tiling(arch)]
 GEMMS = [k for k in KERNELS if k.case.op == Gemm.op and k.card_arch != "sm_70"]
 # What `make test` compiles: a kernel of each family, on the cards that most fleets have.
 SAMPLE = {
@@ -136,7 +137,9 @@ def test_a_kernel_fits_in_registers_and_shared_memory(kernel):
 def test_a_gemm_holds_the_instructions_meant(kernel):
     code, dtype = disassembly(kernel.program), kernel.case.dtype
     if kernel.case.pipe is Pipe.VECTOR:
-        assert code.count(VECTOR_INSTRUCTIONS[dtype]) >= 64
+        assert code.count(VECTOR_INSTRUCTIONS[dtype]) >= 16
+        if architectures.number_of(kernel.card_arch) >= 90:  # where it may start early
+            assert code.index("ACQBULK") < code.index("LDG")
         assert not re.search(r" [DHIQ]G?MMA\.", code)
         return
     assert re.search(matrix_instruction(kernel), code)
@@ -193,13 +196,14 @@ def test_a_compiler_error_is_one_line_that_names_the_kernel():
 
 
 @pytest.mark.slow
-def test_few_of_fp32s_products_read_two_operands_from_one_bank():
-    """Edits far from the loop can change this. On an H100, 294 such cost 7% against 213."""
-    kernel = next(k for k in shipped("sm_90") if k.case.id.startswith("gemm-fp32-vector"))
+@pytest.mark.parametrize("layout", ["tn", "nt"])
+def test_few_of_fp32s_products_read_two_operands_from_one_bank(layout):
+    """Edits far from the loop can change this. On an H200, 565 such cost 10% against 148."""
+    kernel = choose(gemm("fp32", "4096x4096x4096", "vector", layout=layout), "sm_90")
     conflicts, kept = 0, {}
     for sources in re.findall(r"FFMA R\d+, ([^;]*);", disassembly(kernel.program)):
         operands = list(enumerate(re.findall(r"R(\d+)(\.reuse)?", sources)))
         banks = [int(number) % 2 for place, (number, _) in operands if kept.get(place) != number]
         conflicts += len(banks) > len(set(banks))
         kept = {place: number for place, (number, reuse) in operands if reuse}
-    assert 0 < conflicts < 240
+    assert 0 < conflicts < 200

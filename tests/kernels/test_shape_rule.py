@@ -8,13 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetbench.kernels.kernel import choose, shipped
-from fleetbench.kernels.tuning import parse_tuning
+from fleetbench.kernels.tuning import format_tuning, parse_tuning
+from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.operands import Scalars
+from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from tests.cases import gemm
 from tests.tilings import pinned
 
 CARDS = [("sm_90", 132), ("sm_90", 114), ("sm_80", 108), ("sm_89", 58), ("sm_89", 142)]
 CARDS += [("gfx1201", 32)]
+KINDS = [(types, "matrix") for types in ("bf16", "tf32", "fp64")]
+KINDS += [(types, "vector") for types in ("fp32", "fp64")]
 extents = st.floats(0, 16).map(lambda exponent: round(2**exponent))
 
 
@@ -35,12 +39,15 @@ def fewest_usable(units, blocks, groups=8):
 @settings(max_examples=40)
 @given(
     st.sampled_from([*CARDS, ("sm_90", 16), ("sm_75", 40), ("sm_120", 170)]),
-    st.sampled_from([("fp16", "tn"), ("fp16:fp32", "nt"), ("int8", "tn")]),
     st.tuples(extents, extents, extents),
+    st.data(),
 )
-def test_any_shape_gets_a_kernel_that_fits_the_card(card, kind, shape):
-    (arch, units), (types, layout) = card, kind
-    case = gemm(types, "x".join(map(str, shape)), layout=layout)
+def test_any_shape_gets_a_kernel_that_fits_the_card(card, shape, data):
+    arch, units = card
+    case = data.draw(st.sampled_from([k.case for k in shipped(arch) if k.case.op == Gemm.op]))
+    has_layouts = case.dtype.bits == 16 or case.pipe is Pipe.VECTOR
+    layout = data.draw(st.sampled_from(Layout)) if has_layouts else Layout.TN
+    case = dataclasses.replace(case, shape=Shape(*shape), layout=layout)
     kernel = choose(case, arch, units=units)
     assert kernel.arch.admits(kernel.config, case.dtype)
     assert launch_of(kernel, units).blocks >= 1
@@ -60,6 +67,14 @@ def test_the_nightly_sizes_keep_the_defaults(arch, units):
 def test_a_small_output_is_spread_over_the_card(arch, units, shape):
     kernel = choose(gemm("bf16", shape), arch, units=units)
     assert launch_of(kernel, units).blocks >= 0.45 * units
+
+
+@pytest.mark.parametrize(("arch", "units"), CARDS)
+@pytest.mark.parametrize("shape", ["4096x1x4096", "2048x128x4096", "64x64x65536"])
+def test_every_type_spreads_a_small_output_over_the_card(arch, units, shape):
+    for case in {k.config: k.case for k in shipped(arch) if k.case.op == Gemm.op}.values():
+        kernel = choose(dataclasses.replace(case, shape=Shape.parse(shape)), arch, units=units)
+        assert launch_of(kernel, units).blocks >= 0.45 * units, kernel
 
 
 def test_few_tokens_go_on_the_side_of_wgmma_that_can_be_narrow():
@@ -93,7 +108,7 @@ def test_a_small_output_with_a_long_k_is_added_up_in_a_cluster(shape):
 def test_a_block_that_adds_up_in_its_ring_gets_one_task_on_any_shape():
     """A tuning file may ask for such a kernel where the rule would not."""
     small = choose(gemm("bf16", "576x42x3008"), "sm_90", units=132)
-    kernel = choose(gemm("bf16", "8192x8192x8192"), "sm_90", pinned(small), 132)
+    kernel = choose(gemm("bf16", "8192x8192x8192"), "sm_90", {small.tuning_key: small.config}, 132)
     assert launch_of(kernel, 132).blocks == kernel.config.work(kernel.case).tasks > 132
 
 
@@ -126,9 +141,20 @@ def test_a_small_block_takes_a_whole_sm_only_if_no_other_needs_it(shape, blocks_
     assert (launch.blocks > 142) == (blocks_a_unit > 1)
 
 
-def test_a_tuned_kernel_serves_every_shape():
-    default = choose(gemm("bf16", "4096x1x4096"), "sm_90")
-    assert choose(default.case, "sm_90", pinned(default), 132) == default
+@pytest.mark.parametrize(("types", "pipe"), KINDS)
+def test_a_tuned_kernel_replaces_the_default_and_leaves_other_shapes_their_own(types, pipe):
+    large = choose(gemm(types, "8192x8192x8192", pipe), "sm_90")
+    tuned = dataclasses.replace(large.config, group=4)
+    tuning, narrow = {large.tuning_key: tuned}, gemm(types, "4096x8x4096", pipe)
+    assert choose(large.case, "sm_90", tuning, 132).config == tuned
+    assert choose(narrow, "sm_90", tuning, 132) == choose(narrow, "sm_90", units=132)
+
+
+def test_an_entry_with_a_shape_serves_that_shape_alone():
+    default, other = choose(gemm("bf16", "4096x1x4096"), "sm_90"), gemm("bf16", "4096x2x4096")
+    tuning = parse_tuning(format_tuning(pinned(default)), "tuning.toml")
+    assert choose(default.case, "sm_90", tuning, 132) == default
+    assert choose(other, "sm_90", tuning, 132) == choose(other, "sm_90", units=132)
 
 
 def test_k_is_never_cut_into_more_parts_than_it_has_slices():

@@ -55,6 +55,7 @@ def test_an_entry_changes_its_own_kernel_and_no_other():
     [
         ("stages = 3", "stages = 9", "kernel 1: gemm_mma cannot be built for sm_89"),
         ("stages = 3", "stage = 3", "did you mean 'stages'"),
+        ("stages = 3", 'stages = 3\nshape = "64x64"', "kernel 1: shape '64x64' is not MxNxK"),
         ("stages = 3", "", "gemm_mma also needs stages"),
         ("stages = 3", 'stages = "3"', "stages must be a whole number"),
         ("warps_m = ", "warps_m = 0 #", "warps_m must be a whole number from 1"),

@@ -12,6 +12,7 @@ from fleetbench.agent.backends.cuda import driver, mig
 from fleetbench.agent.backends.cuda.cublaslt import CublasLt
 from fleetbench.agent.backends.cuda.nvml import NvmlMonitor, has_split_card
 from fleetbench.agent.backends.gpu import GpuSession, Graph
+from fleetbench.kernels.architectures import number_of
 from fleetbench.kernels.launch import Launch, pack
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Device
@@ -24,6 +25,7 @@ class CudaSession(GpuSession):
 
     def __init__(self, device: Device) -> None:
         super().__init__(device.arch or "")
+        self._can_start_early = number_of(device.arch or "") >= 90
         self._allocations: dict[int, tuple[Any, int]] = {}
         if has_split_card():
             ordinal = mig.show_only(device)
@@ -54,7 +56,7 @@ class CudaSession(GpuSession):
         self._context.pop()  # PyCUDA aborts a process that exits with a context still pushed
 
     def _load(self, binary: bytes, name: str, launch: Launch) -> Any:
-        if launch.starts_early:
+        if launch.starts_early and self._can_start_early:
             return driver.load(binary, name)
         return cuda.module_from_buffer(binary).get_function(name)
 
@@ -62,7 +64,7 @@ class CudaSession(GpuSession):
         return pack(launch.arguments, driver.encode_tensor_map)
 
     def _launcher(self, function: Any, launch: Launch, nbytes: int) -> Callable[[bytes], object]:
-        if launch.starts_early:
+        if launch.starts_early and self._can_start_early:
             enqueue = driver.early_launcher(function, launch, nbytes)
             return lambda packed: enqueue(packed, self.stream)
         shared = launch.shared_bytes
