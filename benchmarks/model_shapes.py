@@ -1,6 +1,6 @@
 """Our kernels beside their peers on the shapes of models, on this machine's first NVIDIA GPU.
 
-    python benchmarks/model_shapes.py listed|ragged|drawn|triton|graph ... [--seed N]
+    python benchmarks/model_shapes.py listed|ragged|drawn|wide|narrow|triton|graph ... [--seed N]
 
 All run as in peers.py, and short launches from graphs. The peer's finalists take their turns with
 our kernel, and the best of them counts.
@@ -22,7 +22,7 @@ from fleetbench.agent.measure.runner import run_case
 from fleetbench.agent.measure.timing import Stopwatch
 from fleetbench.schemas.case import Impl
 from fleetbench.schemas.device import Device
-from fleetbench.schemas.ops.gemm import Gemm
+from fleetbench.schemas.ops.gemm import Gemm, Layout
 from fleetbench.schemas.suite import cases
 
 MOST_FINALIST_LAG = 0.95  # of the best peer's rate, in a short trial
@@ -30,8 +30,8 @@ STEADY_WINDOW_S = 0.2  # is enough below the power limit, where the clock does n
 FEWEST_LIMITED_OPERATIONS = 30  # for each byte; a product with fewer stays below that limit
 
 
-def gemm(shape: str, dtype: str = "bf16", **options: object) -> Gemm:
-    return cases(dtype=dtype, shape=shape, pipe="matrix", **options)[0]
+def gemm(shape: str, dtype: str = "bf16", pipe: str = "matrix", **options: object) -> Gemm:
+    return cases(dtype=dtype, shape=shape, pipe=pipe, **options)[0]
 
 
 LISTED = [
@@ -44,6 +44,13 @@ LISTED = [
     gemm("7168x4096x2048", "fp8_e4m3"),
 ]
 RAGGED = [gemm("4097x4097x4097"), gemm("50257x2048x768")]
+NARROW = [
+    gemm("4096x256x4096", "tf32"),
+    gemm("2048x128x4096", "fp32", "vector"),
+    gemm("1472x475x8832"),
+]
+WIDE_KINDS = [("tf32", "matrix"), ("fp32", "vector"), ("fp64", "matrix")]
+WIDE_KINDS += [("fp32", "vector"), ("fp64", "vector")]
 
 
 def drawn(seed: int) -> Iterator[Gemm]:
@@ -54,6 +61,16 @@ def drawn(seed: int) -> Iterator[Gemm]:
         tokens, layout = round(2 ** rng.uniform(0, 13)), rng.choice(["tn", "nt"])
         tokens += -tokens % 8 * (layout == "nt")
         yield gemm(f"{width}x{tokens}x{k}", layout=layout)
+
+
+def drawn_wide(seed: int) -> Iterator[Gemm]:
+    """As `drawn` but half as large, for the types of 32 and 64 bits in each layout they take."""
+    rng = random.Random(seed)
+    for dtype, pipe in 4 * WIDE_KINDS:
+        width, k = (64 * round(2 ** rng.uniform(3, 8)) for _ in range(2))
+        tokens = round(2 ** rng.uniform(0, 12))
+        layout = rng.choice(list(Layout)) if pipe == "vector" else Layout.TN
+        yield gemm(f"{width}x{tokens}x{k}", dtype, pipe, layout=layout)
 
 
 def contest(
@@ -115,14 +132,14 @@ def beside_pytorch(session: GpuSession, device: Device) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "parts", nargs="+", choices=["listed", "ragged", "drawn", "triton", "graph"]
-    )
+    parts = ["listed", "ragged", "drawn", "wide", "narrow", "triton", "graph"]
+    parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seed", type=int, default=5, help="of the drawn shapes")
     given = parser.parse_args()
     device = peers.first_gpu()
     print(f"{device.name}, driver {device.driver_version}; {torch_peers.versions()}")
     shapes = {"listed": LISTED, "ragged": RAGGED, "drawn": list(drawn(given.seed))}
+    shapes |= {"wide": list(drawn_wide(given.seed)), "narrow": NARROW}
     with contextlib.closing(backends.load("cuda").open(device)) as session:
         for part in given.parts:
             if part == "graph":
