@@ -1,6 +1,6 @@
--- One row for each logged event, or count of uncorrected errors, that the latest result of a drained
--- GPU still shows: the kernel and the driver keep them until a reboot. If the GPU has no `fail`
--- finding, they are over. A gate sees no history, so `drain` records them when it returns the node.
+-- One row for each logged event, or count of uncorrected errors, that a drained GPU's latest result
+-- still shows: the kernel and the driver keep them until a reboot. If the GPU has no `fail`
+-- finding, they are over. A gate sees no history, so `drain` records them at the node's return.
 CREATE VIEW cleared_events AS
 WITH shown AS (
     SELECT
