@@ -70,6 +70,7 @@ struct Split {
   }
 
   // Counts this warp in. The last of `warps` then sees all that the others wrote before they came.
+  // A wave of 64 lanes has two counts, of which only the first is read.
   __device__ static bool arrives_last(u32 *count, u32 warps) {
     u32 arrived = 0;
     fence_warp_and_device();

@@ -32,6 +32,7 @@ def _paths(kernel):
 
 TILINGS = covering(_not_defaults(every_tiling(driver.ARCH)))
 TILINGS += covering(_not_defaults(every_wide_tiling(driver.ARCH)), _paths)
+TILINGS += covering(_not_defaults(every_tiling(driver.ARCH, types=["int4"])), lambda _: {"int4"})
 NARROW = gemm("fp16", "16x3x4096", iterations=11)
 
 

@@ -67,8 +67,9 @@ def matrix_instructions(program):
 
 
 def argument_bytes(program):
-    """From the code object's metadata, where MessagePack holds a number under 128 as one byte."""
-    return re.search(rb"\.kernarg_segment_size([\0-\x7f])", hiprtc.build(program).code)[1][0]
+    """From the code object's metadata. MessagePack puts 0xCC before a byte of 128 or more."""
+    code = hiprtc.build(program).code
+    return re.search(rb"\.kernarg_segment_size\xcc?(.)", code, re.DOTALL)[1][0]
 
 
 @pytest.mark.parametrize("kernel", sampled(KERNELS, CHOSEN), ids=kernel_id)
