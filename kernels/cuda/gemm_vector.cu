@@ -275,8 +275,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_UNIT)
   constexpr bool ADDS_UP = SPLIT_K || TEAMS > 1;
   if constexpr (!ADDS_UP && IN_TYPE != FP32) {
     // The check's place shapes the main loop. Last, it gains fp16 4% on Hopper, but needs registers
-    // that edges, C and other cards do not leave.
-    constexpr bool CHECKS_LAST = __CUDA_ARCH__ == 900 && !RAGGED && !USE_C;
+    // that edges, C and sm_80 do not leave.
+    constexpr bool CHECKS_LAST = __CUDA_ARCH__ != 800 && !RAGGED && !USE_C;
     if (!CHECKS_LAST) own.check<2>(sums);
     store([&](int i, int j) { return sum_at(sums, i, j); });
     if (CHECKS_LAST) own.check<2>(sums);
