@@ -7,8 +7,7 @@ WITH suspects AS MATERIALIZED (
         OR remap_failed OR remap_pending OR sram_threshold_exceeded OR recovery_action <> 'none'
         OR full_banks > 0 OR rows_remapped_for_corrected > most_rows_remapped_for_corrected()
         OR pcie_replays > 0 OR ecc_corrected > most_corrected_in_a_case()
-    UNION SELECT device_id FROM counted WHERE fabric_state <> 'ready'
-    UNION SELECT device_id FROM counted WHERE sensor_error <> 'none'
+        OR fabric_state <> 'ready' OR sensor_error <> 'none'
     UNION SELECT device_id FROM counted WHERE top_clock_mhz > 0
         AND is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s)
     -- Each search in a list stands alone, so that DuckDB can skip the files that lack the value.
