@@ -69,7 +69,7 @@ test-cuda12:
 	$(python) -m venv "$(VENV)/cuda12"
 	"$(VENV)/cuda12/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
 		-c pins/common.txt -c pins/cuda12.txt cuda-bindings nvidia-cuda-nvrtc-cu12 \
-		hypothesis ml_dtypes numpy pytest pytest-timeout
+		hypothesis ml_dtypes numpy pytest pytest-timeout xxhash
 	"$(VENV)/cuda12/bin/python" -m pytest tests/kernels/test_compile.py -m "nvrtc12 or not slow" \
 		-k "registers or packed or audit" $(ARGS)
 

@@ -3,9 +3,9 @@
 CREATE TABLE last_results AS
 WITH lasts AS (
     SELECT
-        series_id, status,
-        any_value(device_id) AS device_id, any_value(case_id) AS case_id, any_value(impl) AS impl,
-        any_value(source) AS source, max(place) AS place, arg_max(measured_at, place) AS measured_at
+        series_id, status, any_value(hash(device_id, case_id, impl)) AS test_id,
+        any_value(source = 'fleetbench') AS is_ours,
+        max(place) AS place, arg_max(measured_at, place) AS measured_at
     FROM counted
     GROUP BY series_id, status
 ),
@@ -16,12 +16,12 @@ wanted AS MATERIALIZED (
         -- A new kernel starts a new series, so a test may have several. The last one to be verified
         -- is current, and is judged for speed. An import never takes the place of a series of ours.
         status = 'ok' AND place = if(
-            source = 'fleetbench',
-            max(place) FILTER (status = 'ok' AND source = 'fleetbench') OVER test,
+            is_ours,
+            max(place) FILTER (status = 'ok' AND is_ours) OVER test,
             max(place) FILTER (status = 'ok') OVER test
         ) AS is_current
     FROM lasts
-    WINDOW test AS (PARTITION BY device_id, case_id, impl)
+    WINDOW test AS (PARTITION BY test_id)
     QUALIFY is_latest OR status = 'ok'
 )
 SELECT

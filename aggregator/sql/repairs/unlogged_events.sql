@@ -5,7 +5,7 @@ CREATE TABLE unlogged_events AS
 WITH failing AS (
     SELECT
         -- A card that is slower than its past, its peers and the reference has one fault.
-        if(kind IN ('history', 'peer', 'fleet', 'reference'), 'speed', kind) AS topic,
+        topic_of(kind) AS topic,
         device_id, node, pci_bus_id, sku, kind, action, cause_code, cause, run_id, case_id, impl,
         since
     FROM findings WHERE severity = 'fail'

@@ -5,15 +5,17 @@ WITH nodes_with_both AS (
     SELECT facts.node, sku FROM device_facts AS facts JOIN last_seen USING (device_id)
     GROUP BY ALL HAVING count(DISTINCT ecc_enabled) > 1
 ),
+like_devices AS (
+    SELECT
+        sku, peer_labels, count(ecc_enabled) AS devices, count(*) FILTER (ecc_enabled) AS with_ecc
+    FROM device_readings GROUP BY ALL
+),
 compared AS (
     SELECT
         *,
-        count(ecc_enabled) OVER like_devices AS devices,
-        2 * count(*) FILTER (ecc_enabled) OVER like_devices >= devices AS is_usually_on,
-        count(*) OVER (PARTITION BY sku, peer_labels, ecc_enabled) < rare_share() * devices
-            AS is_rare
-    FROM device_readings
-    WINDOW like_devices AS (PARTITION BY sku, peer_labels)
+        2 * with_ecc >= devices AS is_usually_on,
+        least(with_ecc, devices - with_ecc) < rare_share() * devices AS is_rare
+    FROM device_readings JOIN like_devices USING (sku, peer_labels)
 )
 SELECT
     'health' AS kind, 'warn' AS severity, 'configure' AS action, 'ecc_mode' AS cause_code,

@@ -28,25 +28,34 @@ outcomes AS MATERIALIZED (
     SEMI JOIN unaccepted USING (arch, case_id)
     SEMI JOIN device_readings USING (device_id)
 ),
-each_code AS (
-    SELECT
-        arch, case_id, impl, code, device_id, arg_max(status, place) = 'wrong' AS fails,
-        count(DISTINCT device_id) OVER (PARTITION BY arch, case_id, impl) AS cards_with_any_code
-    FROM outcomes GROUP BY arch, case_id, impl, code, device_id
+each_code AS MATERIALIZED (
+    SELECT arch, case_id, impl, code, device_id, arg_max(status, place) = 'wrong' AS fails
+    FROM outcomes GROUP BY ALL
+),
+any_code AS (
+    SELECT arch, case_id, impl, count(DISTINCT device_id) AS cards_with_any_code
+    FROM outcomes GROUP BY ALL
+),
+-- Code that every card fails, if that is three cards or all that ran the case.
+failed_code AS (
+    SELECT arch, case_id, impl, code, count(*) AS cards
+    FROM each_code JOIN any_code USING (arch, case_id, impl)
+    GROUP BY arch, case_id, impl, code, cards_with_any_code
+    HAVING bool_and(fails) AND cards >= least(cards_with_any_code, fewest_like_devices())
 ),
 -- Our kernel and the library are each other's second opinion.
 second_opinions AS (
     SELECT
         arch, case_id, device_id, impl <> 'fleetbench' AS is_on_our_kernel,
         arg_max(status, (place, status)) = 'ok' AS passes
-    FROM outcomes GROUP BY ALL
+    FROM outcomes SEMI JOIN failed_code USING (arch, case_id) GROUP BY ALL
 ),
 suspect_code AS (
-    SELECT arch, case_id, impl, code, count(*) AS cards, bool_and(passes) AS all_pass_the_other
+    SELECT arch, case_id, impl, code, cards, bool_and(passes) AS all_pass_the_other
     FROM (SELECT *, impl = 'fleetbench' AS is_on_our_kernel FROM each_code)
+    JOIN failed_code USING (arch, case_id, impl, code)
     LEFT JOIN second_opinions USING (arch, case_id, device_id, is_on_our_kernel)
-    GROUP BY arch, case_id, impl, code
-    HAVING bool_and(fails) AND cards >= least(max(cards_with_any_code), fewest_like_devices())
+    GROUP BY ALL
 ),
 blamed AS (
     SELECT

@@ -8,13 +8,17 @@ WITH verified AS NOT MATERIALIZED (
 like_devices AS (
     SELECT comparison_key, count(*) AS devices FROM verified GROUP BY comparison_key
 ),
+firsts AS (
+    SELECT series_id, rate AS first_rate FROM readings WHERE number = 1
+),
 falls AS (
     SELECT
-        series_id, number, loss_since_first AS fall, devices,
+        series_id, number, 1 - rate / first_rate AS fall, devices,
         count(*) OVER together AS fallen,
         median(fall) OVER together AS middle_fall,
         stddev_samp(fall) OVER together AS deviation
-    FROM readings JOIN verified USING (series_id) JOIN like_devices USING (comparison_key)
+    FROM readings JOIN firsts USING (series_id)
+    JOIN verified USING (series_id) JOIN like_devices USING (comparison_key)
     WHERE number <= level_results() AND fall > cohort_share() * assumed_limit()
     WINDOW together AS (PARTITION BY comparison_key, number)
 )

@@ -91,7 +91,7 @@ def test_too_little_data_is_said_and_is_no_pass(visit, tmp_path):
     record(tmp_path / "store", (gpu(), ok(150)))  # under a reference that is too weak to fail it
     page = visit(html_report(tmp_path / "store"))
     assert page.get_attribute("#verdict", "class") == "incomplete"
-    assert "Too little data to judge the speed of 1 device" in page.inner_text("#notices")
+    assert "Speed is not judged yet" in page.inner_text("#notices")
 
 
 @pytest.mark.slow

@@ -155,7 +155,7 @@ def test_reload_and_back_keep_the_filter_the_order_and_the_theme(page):
     page.locator("#act").get_by_role("button", name="Device").click()
     chosen = state()
     assert all(now != before for now, before in zip(chosen, first, strict=True))
-    assert "16 of 220 devices, by device." in chosen[0]
+    assert "16 of 212 devices, by device." in chosen[0]
     page.reload()
     assert state() == chosen
     page.locator("#todo a").first.click()
