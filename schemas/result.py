@@ -129,7 +129,7 @@ class Evidence:
     tested_units: int | None = column(84, "INTEGER", "How many SMs or CUs `alu` reached")
     tested_bytes: int | None = column(85, "BIGINT", "How much memory `memory` covered")
     kernel_log: str | None = column(
-        97, "TEXT", "The kernel's last warnings on the card, in a failed row and in its run's last"
+        93, "TEXT", "The kernel's last warnings on the card, in a failed row and in its run's last"
     )
 
 
@@ -191,25 +191,25 @@ class Telemetry:
     nvlinks: int | None = column(80, "INTEGER", "The active NVLinks", last)
     default_power_limit_w: float | None = column(81, "DOUBLE", "The card's default limit", last)
     top_clock_mhz: float | None = column(
-        101, "DOUBLE", "The card's highest core clock. NULL for a MIG slice or a vGPU", last
+        95, "DOUBLE", "The card's highest core clock. NULL for a MIG slice or a vGPU", last
     )
     max_pcie_gen: int | None = column(
-        102, "INTEGER", "The highest generation that both the card and its slot have", last
+        96, "INTEGER", "The highest generation that both the card and its slot have", last
     )
     logged_events: tuple[str, ...] | None = column(
-        103, "TEXT[]", "The card's faults in the kernel's log, such as `xid_79`, oldest first", last
+        97, "TEXT[]", "The card's faults in the kernel's log, such as `xid_79`, oldest first", last
     )
     logged_times: tuple[int, ...] | None = column(
-        104, "BIGINT[]", "When each of `logged_events` was logged, in seconds since 1970", last
+        98, "BIGINT[]", "When each of `logged_events` was logged, in seconds since 1970", last
     )
     fabric_state: str | None = column(
-        105, "TEXT", "`ready` if the card has joined its NVSwitch fabric, or else why not", last
+        99, "TEXT", "`ready` if the card has joined its NVSwitch fabric, or else why not", last
     )
     sensor_error: str | None = column(
-        106, "TEXT", "An error that the driver gave in place of a reading, or `none`", last
+        100, "TEXT", "An error that the driver gave in place of a reading, or `none`", last
     )
     replay_window_s: float | None = column(
-        107, "DOUBLE", "The time over which `pcie_replays` were counted", increase
+        101, "DOUBLE", "The time over which `pcie_replays` were counted", increase
     )
 
 
@@ -305,7 +305,7 @@ _CONTEXT = (
     Column(14, "serial", "TEXT", "As the driver reports it"),
     Column(15, "vbios", "TEXT", "As the driver reports it"),
     Column(16, "driver_version", "TEXT", "As the driver reports it"),
-    Column(100, "memory_bytes", "BIGINT", "The device's memory, as the driver reports it"),
+    Column(94, "memory_bytes", "BIGINT", "The device's memory, as the driver reports it"),
     Column(
         17,
         "case_id",
@@ -334,8 +334,8 @@ _CONTEXT = (
     Column(88, "burn_s", "DOUBLE", "How long a burn was to last. NULL if the case is no burn"),
     Column(89, "node_is_whole", "BOOLEAN", "True if the node had all that `--expect` asked for"),
     Column(90, "audit", "BOOLEAN", "Whether `--audit` had each timed output read back"),
-    Column(95, "part_number", "TEXT", "The board's, as the driver reports it"),
-    Column(96, "machine_serial", "TEXT", "That of the node's machine, which only root can read"),
+    Column(91, "part_number", "TEXT", "The board's, as the driver reports it"),
+    Column(92, "machine_serial", "TEXT", "That of the node's machine, which only root can read"),
     Column(86, "case_name", "TEXT", "The `name` that its suite gave the case"),
     Column(45, "pct_of_peak", "DOUBLE", "The rate against the SKU's dense peak or its bandwidth"),
 )

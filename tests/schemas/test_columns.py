@@ -12,8 +12,8 @@ def test_the_manuals_table_is_current():
     assert column_table.PAGE.read_text() == column_table.page(), cure
 
 
-def test_columns_have_distinct_numbers_and_names():
-    assert len({each.number for each in COLUMNS}) == len(COLUMNS)
+def test_columns_are_numbered_without_gaps_and_have_distinct_names():
+    assert [each.number for each in COLUMNS] == [*range(1, len(COLUMNS) + 1)]
     assert len({each.name for each in COLUMNS}) == len(COLUMNS)
 
 
