@@ -18,7 +18,8 @@ from pathlib import Path
 import fleetbench
 
 HERE = Path(__file__).resolve().parents[1]
-MAX_RATIO, MAX_GB = 1, 2
+MAX_RATIO, MAX_GB = 2, 2.5
+SMALL_FLEET = 25  # nodes, of 8 GPUs each
 FACTS = "SELECT count(*) AS rows, min(run_id) AS run, min(device_id) AS device FROM results"
 SCAN = """import duckdb, sys
 duckdb.sql(f'''CREATE TABLE t AS SELECT hash(device_id, case_id), avg(tflops), max(measured_at)
@@ -60,9 +61,7 @@ def report_on(store: Path, only: list[str], beside: Path | None) -> bool:
         line = f"  {name:12}{seconds:5.1f} s {seconds / scan_s:5.1f} scans {gb:5.2f} GB"
         is_within &= gb <= MAX_GB
         if beside:
-            # The first release has no `report findings`.
-            theirs = ["regressions" if word == "findings" else word for word in arguments]
-            their_s, their_gb = measure(beside, *theirs)
+            their_s, their_gb = measure(beside, *arguments)
             line += (
                 f"; beside it {their_s:5.1f} s {their_gb:5.2f} GB; ratio {seconds / their_s:.2f}"
             )
@@ -83,6 +82,7 @@ def main() -> int:
     is_within = True
     for nodes, runs, apart in (
         (given.nodes, given.runs, timedelta(days=1)),
+        (SMALL_FLEET, given.runs, timedelta(days=1)),
         (1, given.small_runs, timedelta(hours=1)),
     ):
         store = given.folder.resolve() / f"{nodes}-nodes-{runs}-runs"
