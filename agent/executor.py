@@ -6,15 +6,17 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.plan import Plan, Result
+from fleetbench.schemas.share import Share
 
-# A node of eight 700 W GPUs draws about 10 kW under a GEMM. Eight such nodes are about two racks,
-# a safe step in load; a whole fleet going from idle to full power can trip a breaker.
-MAX_NODES = 8
+# A whole fleet that goes from idle to full power can trip a breaker. A tenth of it is a safe step
+# in load, and so are eight nodes: at about 10 kW for eight 700 W GPUs, that is two racks.
+_SAFE_SHARE, _SAFE_NODES = Fraction(1, 10), 8
 
 
 class OverlapError(RunError):
@@ -28,7 +30,7 @@ class Options:
     timeout_s: float = 120.0
     """A case's deadline, before the allowance for its size, iterations and duration."""
     tuning: Tuning = field(default_factory=dict, hash=False)
-    max_nodes: int = MAX_NODES
+    max_nodes: int = _SAFE_NODES
     """How many nodes are under load at once. One that only waits for busy GPUs is not counted."""
     deadline_at: float | None = None
     """When, by `time.time`, all work stops. A case with no result by then is `pending`."""
@@ -40,6 +42,12 @@ class Options:
             raise InputError(f"timeout must be above 0 seconds, not {self.timeout_s:g}")
         if self.max_nodes < 1:
             raise InputError(f"max-nodes must be 1 or more, not {self.max_nodes}")
+
+
+def nodes_at_once(most: Share | None, chosen_nodes: int) -> int:
+    if most is None:
+        return max(_SAFE_NODES, math.floor(_SAFE_SHARE * chosen_nodes))
+    return max(1, math.floor(most.of(chosen_nodes)))
 
 
 def seconds_until(deadline_at: float | None) -> float:

@@ -37,4 +37,5 @@ def _card(target: Target) -> Card:
         slot=device.index if has_index else None,
         pci_bus_id=device.pci_bus_id,
         serial=device.serial,
+        labels=target.node.labels,
     )

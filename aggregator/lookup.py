@@ -64,10 +64,10 @@ def was_pruned(run_id: str) -> InputError:
 def stored_cards(database: Database) -> list[Card]:
     """The store holds no index, so a node's GPUs are counted as nvidia-smi does, by address."""
     rows = database.fetch(
-        """SELECT node, device_id, [sku] AS skus, pci_bus_id,
+        """SELECT node, device_id, [sku] AS skus, pci_bus_id, labels,
                if(is_placed, dense_rank() OVER on_node - 1, NULL) AS slot
            FROM (SELECT *, state <> 'retired' AND pci_bus_id NOT NULL AS is_placed
-                 FROM device_status)
+                 FROM device_status LEFT JOIN device_labels USING (device_id))
            WINDOW on_node AS (PARTITION BY node, is_placed ORDER BY pci_bus_id)
            ORDER BY node, pci_bus_id, device_id"""
     )

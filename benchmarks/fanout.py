@@ -24,7 +24,7 @@ import psutil
 
 import fleetbench
 from fleetbench.agent.cluster import ClusterExecutor, environment
-from fleetbench.agent.executor import MAX_NODES, Options
+from fleetbench.agent.executor import Options, nodes_at_once
 from fleetbench.agent.result_tracker import same_for_all
 from fleetbench.plumbing.child import Child
 from fleetbench.plumbing.errors import RunError
@@ -161,19 +161,19 @@ def projected(count):
     async def take(leases, resource, count, free):
         return leasing.Lease(_Instant(), list(range(count)))
 
-    answers = []
+    answers, options = [], Options(max_nodes=nodes_at_once(None, count))
     with (
         mock.patch.object(free_resources, "_ask", look),
         mock.patch.multiple(leasing.Leases, _take=take, release=lambda *_: None),
     ):
         began = time.monotonic()
-        asyncio.run(node_runner.run_nodes(work, Options(), answers.extend))
+        asyncio.run(node_runner.run_nodes(work, options, answers.extend))
     seconds = time.monotonic() - began
     assert len(answers) == count * 8 * len(_TEN_CASES)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(
-        f"{count:,} nodes x 8 GPUs x 10 cases without Ray, {MAX_NODES} at once: {seconds:.1f} s, "
-        f"{peak_mb:,.0f} MB, {look.call_count} looks at the cluster"
+        f"{count:,} nodes x 8 GPUs x 10 cases without Ray, {options.max_nodes} at once: "
+        f"{seconds:.1f} s, {peak_mb:,.0f} MB, {look.call_count} looks at the cluster"
     )
 
 

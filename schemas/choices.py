@@ -1,10 +1,10 @@
-"""Finds the nodes, SKUs and GPUs that a user names, in a cluster or in the store."""
+"""Finds the nodes, labels, SKUs and GPUs that a user names, in a cluster or in the store."""
 
 import difflib
 import fnmatch
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +14,20 @@ from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.names import Names, as_names
 from fleetbench.plumbing.text import abridge, read_text
 
-FLAGS = {"nodes": "--node", "skus": "--sku", "gpus": "--gpu", "exclude": "--exclude"}
-_NOUNS = {"nodes": "node", "skus": "SKU", "gpus": "device", "exclude": "node or device"}
+FLAGS = {
+    "nodes": "--node",
+    "labels": "--label",
+    "skus": "--sku",
+    "gpus": "--gpu",
+    "exclude": "--exclude",
+}
+_NOUNS = {
+    "nodes": "node",
+    "labels": "label",
+    "skus": "SKU",
+    "gpus": "device",
+    "exclude": "node or device",
+}
 _MOST_NAMES_SHOWN = 6
 _SHORTEST_START = 4  # of an id; anything shorter is more likely a mistyped index
 
@@ -30,6 +42,8 @@ class Card(NamedTuple):
     """Its index on the node."""
     pci_bus_id: str | None
     serial: str | None = None
+    labels: Mapping[str, str] | None = None
+    """Its node's."""
 
     @property
     def aliases(self) -> Iterator[str]:
@@ -63,10 +77,13 @@ class Choices:
     skus: Sequence[str] = ()
     """As the catalogue or the driver spells them."""
     gpus: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    """As KEY=VALUE. Each key is a kind of choice of its own."""
 
     def __post_init__(self) -> None:
         for name, flag in FLAGS.items():
             object.__setattr__(self, name, tuple(_with_files_read(getattr(self, name), flag)))
+        _by_key(self.labels)  # refuses a bad one before any cluster starts
 
     @property
     def flags(self) -> list[str]:
@@ -75,15 +92,34 @@ class Choices:
     def among(self, cards: Sequence[Card], other_nodes: Iterable[str] = ()) -> Chosen:
         """A choice that matches nothing is an InputError. A node with no card may be named too."""
         chosen, absent = {card.device_id for card in cards}, []
-        for kind in FLAGS:
-            if patterns := getattr(self, kind):
-                directory = _Directory(kind, cards, other_nodes)
-                found = directory.find(patterns)
-                chosen = chosen - found if kind == "exclude" else chosen & found
-                absent += [] if kind == "exclude" else directory.absent
+        for kind, patterns in self._kinds():
+            directory = _Directory(kind, cards, other_nodes)
+            found = directory.find(patterns)
+            chosen = chosen - found if kind == "exclude" else chosen & found
+            absent += [] if kind == "exclude" else directory.absent
         if self.flags and not chosen:
             raise InputError(f"no device is left after {' and '.join(self.flags)}")
         return Chosen(chosen, absent)
+
+    def _kinds(self) -> Iterator[tuple[str, Sequence[str]]]:
+        for kind in FLAGS:
+            if kind == "labels":
+                yield from ((kind, pairs) for pairs in _by_key(self.labels))
+            elif patterns := getattr(self, kind):
+                yield kind, patterns
+
+
+def _by_key(labels: Sequence[str]) -> list[list[str]]:
+    """In `rack=r1,r2`, a value with no key has the key before it."""
+    pairs: defaultdict[str, list[str]] = defaultdict(list)
+    for entry in labels:
+        key = ""
+        for item in hostlist.split(entry, ",") or [entry]:
+            own_key, value = item.split("=", 1) if "=" in item else ("", item)
+            if not (key := own_key.strip() or key):
+                raise InputError(f"--label {entry!r} is not like KEY=VALUE")
+            pairs[key.casefold()].append(f"{key}={value.strip()}")
+    return list(pairs.values())
 
 
 def _with_files_read(given: Names, flag: str) -> Iterator[str]:
@@ -113,6 +149,9 @@ class _Directory:
         for card in cards:
             if kind in ("nodes", "exclude"):
                 self._add(card.node, card.device_id)
+            if kind == "labels":
+                for key, value in (card.labels or {}).items():
+                    self._add(f"{key}={value}", card.device_id)
             if kind == "skus":
                 for sku in card.skus:
                     self._add(sku, card.device_id)
@@ -128,7 +167,7 @@ class _Directory:
             self._spellings.setdefault(name.casefold(), name)
 
     def find(self, patterns: Iterable[str]) -> set[str]:
-        separators = "," if self._kind == "skus" else r",\s"  # a SKU's name may hold spaces
+        separators = "," if self._kind in ("skus", "labels") else r",\s"  # those may hold spaces
         found: set[str] = set()
         for pattern in patterns:
             is_name = pattern.casefold() in self._ids

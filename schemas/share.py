@@ -17,6 +17,8 @@ class Share(NamedTuple):
 
 def parse_share(value: object, what: str) -> Share:
     text = str(value).strip()
+    if text.casefold() == "all":
+        return Share(Fraction(100), is_percent=True)
     if percent := re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,9})?)\s*%", text):
         if 0 < (amount := Fraction(percent[1])) <= 100:
             return Share(amount, is_percent=True)

@@ -16,6 +16,7 @@ from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError
 _CONNECT_S, _STALL_S, _ATTEMPTS = 3, 5, 2
 _SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _URL = r"(?:https?://)?(?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?(?:/[\w./-]*)?"
+_VIRTUAL_STYLE = r"(?m)^\s*addressing_style\s*=\s*virtual\s*$"
 _REFUSALS = {
     "NO_SUCH_BUCKET": "has no such bucket; create it first",
     "INVALID_ACCESS_KEY_ID": "does not know the access key; check AWS_ACCESS_KEY_ID or AWS_PROFILE",
@@ -33,6 +34,8 @@ class Endpoint:
     """None for AWS itself."""
     region: str | None
     certificates: str | None
+    has_bucket_in_host: bool = False
+    """Some servers refuse an address with the bucket in its path."""
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -48,17 +51,23 @@ class Endpoint:
             # The message omits the URL, as it may hold a password.
             raise InputError("the S3 endpoint (AWS_ENDPOINT_URL) is not like https://HOST:PORT")
         region = setting("region", "AWS_REGION", "AWS_DEFAULT_REGION")
-        return cls(url and url.rstrip("/"), region, setting("ca_bundle", "AWS_CA_BUNDLE"))
+        is_virtual = bool(re.search(_VIRTUAL_STYLE, profile.get("s3", "")))
+        return cls(
+            url and url.rstrip("/"), region, setting("ca_bundle", "AWS_CA_BUNDLE"), is_virtual
+        )
 
     def connect(self, bucket: str) -> Any:
         scheme, _, host = (self.url or "").rpartition("://")
         if host:  # other servers, such as Google's, refuse the checksums that AWS's library adds
             os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
+        region = self.region or ("us-east-1" if host else fs.resolve_s3_region(bucket))
+        hosts = [host] if host else [f"{bucket}.s3.{region}.amazonaws.com", "s3.amazonaws.com"]
         options = {
-            "proxy_options": _proxy(scheme.lower() or "https", host or "s3.amazonaws.com"),
+            "proxy_options": _proxy(scheme.lower() or "https", hosts),
+            "force_virtual_addressing": self.has_bucket_in_host,
             "endpoint_override": host or None,
             "scheme": scheme.lower() or "https",
-            "region": self.region or ("us-east-1" if host else fs.resolve_s3_region(bucket)),
+            "region": region,
             "connect_timeout": _CONNECT_S,
             "request_timeout": _STALL_S,
             "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=_ATTEMPTS),
@@ -91,10 +100,10 @@ class Endpoint:
         return RunError(f"{failed}: {server} says: {text.partition('AWS Error ')[2] or text:.200}")
 
 
-def _proxy(scheme: str, host: str) -> dict[str, Any] | None:
+def _proxy(scheme: str, hosts: list[str]) -> dict[str, Any] | None:
     """From HTTPS_PROXY or HTTP_PROXY, and NO_PROXY, all of which AWS's library ignores."""
     url = urllib.request.getproxies().get(scheme)
-    if not url or urllib.request.proxy_bypass(host.partition("/")[0]):
+    if not url or any(urllib.request.proxy_bypass(host.partition("/")[0]) for host in hosts):
         return None
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")

@@ -35,7 +35,9 @@ COPY --from=rancher/kubectl:v1.34.3 /bin/kubectl /usr/local/bin/kubectl
 # Links, since a login shell may reset PATH.
 RUN ln -s /opt/fleetbench/bin/fleetbench /opt/fleetbench/bin/ray /usr/local/bin/ \
     && useradd --create-home --uid 10001 fleetbench
+# GKE mounts the driver in /usr/local/nvidia, and sets no path to it.
 ENV PATH=/opt/fleetbench/bin:$PATH \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     RAY_AUTH_MODE=token \
     RAY_USAGE_STATS_ENABLED=0

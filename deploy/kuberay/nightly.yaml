@@ -12,7 +12,9 @@ spec:
     clusterSelector:
       ray.io/cluster: fleetbench
     # The head's pod may sit on a GPU machine, whose cards it sees on the bus and cannot use.
+    # activeDeadlineSeconds only marks the job as failed, so `timeout` ends a run that hangs.
     entrypoint: >-
+      timeout --kill-after 60 7500
       fleetbench submit --all-nodes --exclude head --deadline 2h --tag nightly
       --start-between 02:00-03:00 --prometheus /metrics/fleetbench.prom
     activeDeadlineSeconds: 7800

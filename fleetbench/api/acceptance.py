@@ -9,11 +9,10 @@ from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, Acceptance, Ro
 from fleetbench.aggregator.scope import Scope
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import read_settings
-from fleetbench.api.reports import open_database
+from fleetbench.api.reports import choices_of, open_database
 from fleetbench.jobs.expected_inventory import Expectation, line_of, read_expectation
 from fleetbench.plumbing.errors import RunError
-from fleetbench.plumbing.names import Location, Names, as_names
-from fleetbench.schemas.choices import Choices
+from fleetbench.plumbing.names import Location, Names
 from fleetbench.schemas.skus import Catalogue, load_catalogue
 
 
@@ -25,12 +24,13 @@ def acceptance(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     peer_by: Names = None,
 ) -> Acceptance:
     """The sheet for a delivery. Without `expect`, the file that the run was given counts."""
     catalogue = load_catalogue(None)
     expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
-    choices = Choices(nodes=as_names(node), skus=as_names(sku), gpus=as_names(gpu))
+    choices = choices_of(node, sku, gpu, label)
     had_expect_file = functools.cache(functools.partial(_had_expect_file, store))
 
     def wanted_of(row: Row) -> Mapping[str, str]:

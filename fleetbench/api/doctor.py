@@ -57,7 +57,7 @@ def doctor(
 ) -> Diagnosis:
     """Examines this machine, or a cluster if given an address or a choice of nodes."""
     is_cluster = all_nodes or node or exclude or address is not None
-    selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None)
+    selection = fleet.select(all_nodes or not (node or exclude), node, exclude, None, None, None)
     catalogue = load_catalogue(skus)
     with ClusterExecutor(address, wheels=wheels) if is_cluster else LocalExecutor() as executor:
         nodes = executor.inventory(backend)

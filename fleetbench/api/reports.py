@@ -1,4 +1,4 @@
-"""Questions to the store. `node`, `sku`, `gpu`, `run` and `since` narrow what a report shows."""
+"""Questions to the store. `node`, `label`, `sku`, `gpu`, `run` and `since` narrow a report."""
 
 import contextlib
 import warnings
@@ -58,10 +58,11 @@ def coverage(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     since: Moment = None,
 ) -> Report:
     """Each device's latest results, or those of `run`: an id, a tag or "latest"."""
-    scope = Scope(_choices(node, sku, gpu), run, parse_since(since))
+    scope = Scope(choices_of(node, sku, gpu, label), run, parse_since(since))
     with open_database(store, max_age) as database:
         return coverage_report(narrow(database, scope))
 
@@ -74,11 +75,12 @@ def findings(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     run: str | None = None,
     since: Moment = None,
 ) -> Judgement:
     """The view `findings`, worst first: what is wrong with each device, and what to do."""
-    scope = Scope(_choices(node, sku, gpu), run, began_since=parse_since(since))
+    scope = Scope(choices_of(node, sku, gpu, label), run, began_since=parse_since(since))
     with open_database(store, max_age, peer_by) as database:
         return findings_report(narrow(database, scope))
 
@@ -90,11 +92,12 @@ def regressions(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     run: str | None = None,
     since: Moment = None,
 ) -> Judgement:
     """What is wrong or slow, and why. `peer_by` names labels, or "power_limit"."""
-    scope = Scope(_choices(node, sku, gpu), run, began_since=parse_since(since))
+    scope = Scope(choices_of(node, sku, gpu, label), run, began_since=parse_since(since))
     with open_database(store, peer_by=peer_by) as database:
         return regression_report(narrow(database, scope))
 
@@ -108,6 +111,7 @@ def nodes(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     run: str | None = None,
     since: Moment = None,
 ) -> Judgement:
@@ -115,7 +119,7 @@ def nodes(
     verdicts = [each.lower() for text in as_names(verdict) for each in hostlist.split(text)]
     if wrong := set(verdicts) - set(VERDICTS):
         raise unknown("verdict", min(wrong), VERDICTS)
-    scope = of_nodes(node, sku, gpu, run, since)
+    scope = of_nodes(node, sku, gpu, label, run, since)
     with open_database(store, max_age, peer_by) as database:
         return node_report(narrow(database, scope), verdicts or VERDICTS)
 
@@ -126,13 +130,14 @@ def skus(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     run: str | None = None,
     since: Moment = None,
     skus: Location | None = None,
 ) -> Rows:
     """A row for each case and SKU: its rate, time, bandwidth, rate per watt and roofline."""
     scope, catalogue = (
-        Scope(_choices(node, sku, gpu), run, parse_since(since)),
+        Scope(choices_of(node, sku, gpu, label), run, parse_since(since)),
         load_catalogue(skus),
     )
     with open_database(store) as database:
@@ -176,11 +181,12 @@ def html_report(
     node: Names = None,
     sku: Names = None,
     gpu: Names = None,
+    label: Names = None,
     run: str | None = None,
     since: Moment = None,
 ) -> str:
     """The state of the fleet as one web page, which needs no network."""
-    return html_page(store, max_age, peer_by, of_nodes(node, sku, gpu, run, since)).text
+    return html_page(store, max_age, peer_by, of_nodes(node, sku, gpu, label, run, since)).text
 
 
 def html_page(store: Location | None, max_age: str | float, peer_by: Names, scope: Scope) -> Page:
@@ -212,12 +218,14 @@ def metrics_of(
         return metrics(shown, reports), judged
 
 
-def of_nodes(node: Names, sku: Names, gpu: Names, run: str | None, since: Moment) -> Scope:
-    return Scope(_choices(node, sku, gpu), run, parse_since(since), whole_nodes=True)
+def of_nodes(
+    node: Names, sku: Names, gpu: Names, label: Names, run: str | None, since: Moment
+) -> Scope:
+    return Scope(choices_of(node, sku, gpu, label), run, parse_since(since), whole_nodes=True)
 
 
-def _choices(node: Names, sku: Names, gpu: Names) -> Choices:
-    return Choices(nodes=as_names(node), skus=as_names(sku), gpus=as_names(gpu))
+def choices_of(node: Names, sku: Names, gpu: Names, label: Names) -> Choices:
+    return Choices(as_names(node), skus=as_names(sku), gpus=as_names(gpu), labels=as_names(label))
 
 
 @contextlib.contextmanager

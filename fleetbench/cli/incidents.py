@@ -7,6 +7,7 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.cli.options import (
     FormatOption,
     GpuOption,
+    LabelOption,
     NodeOption,
     PeerByOption,
     SkuOption,
@@ -21,6 +22,7 @@ def incidents(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     since: Annotated[
         Text, option("--since", "TIME", "Not those that had closed by then: 30d, or a date.")
     ] = None,
@@ -34,5 +36,7 @@ def incidents(
     """
     from fleetbench.aggregator.render.incidents import conclusion, report
 
-    found = fleetbench.incidents(store, peer_by=peer_by, node=node, sku=sku, gpu=gpu, since=since)
+    found = fleetbench.incidents(
+        store, peer_by=peer_by, node=node, sku=sku, gpu=gpu, label=label, since=since
+    )
     finish(found.rows, format, report(found), conclusion(found), found.ok)

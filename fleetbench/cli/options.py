@@ -31,6 +31,7 @@ MaxAgeOption = Annotated[str, flag(RunOptions.max_age)]
 PeerByOption = Annotated[Texts, flag(RunOptions.peer_by)]
 
 NodeOption = Annotated[Texts, flag(RunOptions.node)]
+LabelOption = Annotated[Texts, flag(RunOptions.label)]
 SkuOption = Annotated[Texts, flag(RunOptions.sku)]
 GpuOption = Annotated[Texts, flag(RunOptions.gpu)]
 

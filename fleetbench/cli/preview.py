@@ -8,7 +8,7 @@ from fleetbench.aggregator.render.formats import Format
 from fleetbench.aggregator.render.text import Line, Tone, wrap
 from fleetbench.cli.output import print_lines, print_rows
 from fleetbench.jobs.preview import COLUMNS, Preview
-from fleetbench.plumbing.text import abridge, plural
+from fleetbench.plumbing.text import abridge, format_duration, plural
 from fleetbench.schemas.result import Status
 
 _MOST_NODES, _MOST_REASONS = 12, 20
@@ -31,7 +31,8 @@ def _groups(preview: Preview) -> Iterator[Line]:
         else:
             faulty[f"{device['status']}: {device['reason']}"].append(device)
     for (sku, *cases), devices in sorted(planned.items(), key=lambda group: str(group[0])):
-        each = f"{plural(len(cases), 'case')} and about {_duration(devices[0]['estimated_s'])} each"
+        duration = format_duration(devices[0]["estimated_s"])
+        each = f"{plural(len(cases), 'case')} and about {duration} each"
         yield from wrap(
             f"{sku or 'Unknown'}: {plural(len(devices), 'device')}, {each}", Tone.HEADING
         )
@@ -56,17 +57,10 @@ def _summary(preview: Preview) -> Iterator[Line]:
     cases = plural(sum(len(device["cases"]) for device in devices), "case")
     pace = f", {preview.max_nodes:,} at a time" if nodes > preview.max_nodes else ""
     where = f"{plural(len(devices), 'device')} of {plural(nodes, 'node')}{pace}"
-    yield Line(f"Would run {cases} on {where}: about {_duration(preview.estimated_s)}.")
+    yield Line(f"Would run {cases} on {where}: about {format_duration(preview.estimated_s)}.")
     if not preview.fits_deadline:
         yield Line("That is more than --deadline leaves, so some would stay pending.", Tone.BAD)
 
 
 def _nodes(devices: list[dict[str, Any]]) -> str:
     return abridge(sorted({device["node"] for device in devices}), _MOST_NODES)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min"

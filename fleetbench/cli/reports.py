@@ -12,6 +12,7 @@ from fleetbench.aggregator.render.text import Line, printable
 from fleetbench.cli.options import (
     FormatOption,
     GpuOption,
+    LabelOption,
     MaxAgeOption,
     NodeOption,
     PeerByOption,
@@ -81,6 +82,7 @@ def findings(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: BeganOption = None,
     max_age: MaxAgeOption = DEFAULT_MAX_AGE,
@@ -92,7 +94,15 @@ def findings(
     from fleetbench.aggregator.render.findings import conclusion, report
 
     judged = fleetbench.findings(
-        store, max_age=max_age, peer_by=peer_by, node=node, sku=sku, gpu=gpu, run=run, since=since
+        store,
+        max_age=max_age,
+        peer_by=peer_by,
+        node=node,
+        sku=sku,
+        gpu=gpu,
+        label=label,
+        run=run,
+        since=since,
     )
     if format is NodeFormat.NAMES:
         _print_names(_failing_nodes(judged.findings), conclusion(judged), judged.ok)
@@ -105,6 +115,7 @@ def coverage(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: SinceOption = None,
     max_age: MaxAgeOption = DEFAULT_MAX_AGE,
@@ -119,10 +130,12 @@ def coverage(
     from fleetbench.api.reports import of_nodes
 
     if format is MetricFormat.PROMETHEUS:
-        _print_metrics("coverage", store, max_age, None, of_nodes(node, sku, gpu, run, since))
+        _print_metrics(
+            "coverage", store, max_age, None, of_nodes(node, sku, gpu, label, run, since)
+        )
         return
     covered = fleetbench.coverage(
-        store, max_age=max_age, node=node, sku=sku, gpu=gpu, run=run, since=since
+        store, max_age=max_age, node=node, sku=sku, gpu=gpu, label=label, run=run, since=since
     )
     if format is MetricFormat.NAMES:
         names = [device.node for finding in covered.findings for device in finding.devices]
@@ -137,6 +150,7 @@ def regressions(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: BeganOption = None,
     peer_by: PeerByOption = None,
@@ -148,11 +162,11 @@ def regressions(
     from fleetbench.api.reports import of_nodes
 
     if format is MetricFormat.PROMETHEUS:
-        scope = of_nodes(node, sku, gpu, run, since)
+        scope = of_nodes(node, sku, gpu, label, run, since)
         _print_metrics("regressions", store, DEFAULT_MAX_AGE, peer_by, scope)
         return
     judged = fleetbench.regressions(
-        store, peer_by=peer_by, node=node, sku=sku, gpu=gpu, run=run, since=since
+        store, peer_by=peer_by, node=node, sku=sku, gpu=gpu, label=label, run=run, since=since
     )
     if format is MetricFormat.NAMES:
         names = (name for row in judged.rows for name in row["nodes"] or [row["node"]])
@@ -169,6 +183,7 @@ def nodes(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: SinceOption = None,
     max_age: MaxAgeOption = DEFAULT_MAX_AGE,
@@ -179,7 +194,14 @@ def nodes(
     """Show each node as pass, fail or incomplete, with the reason."""
     from fleetbench.aggregator.render import regressions as render
 
-    scope: dict[str, Any] = {"node": node, "sku": sku, "gpu": gpu, "run": run, "since": since}
+    scope: dict[str, Any] = {
+        "node": node,
+        "sku": sku,
+        "gpu": gpu,
+        "label": label,
+        "run": run,
+        "since": since,
+    }
     judged = fleetbench.nodes(store, max_age=max_age, peer_by=peer_by, verdict=verdict, **scope)
     conclusion = render.node_conclusion(judged)
     if format is NodeFormat.NAMES:
@@ -196,6 +218,7 @@ def skus(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: SinceOption = None,
     skus: Annotated[Text, flag(RunOptions.skus)] = None,
@@ -210,7 +233,9 @@ def skus(
 
     if show not in FIGURES:
         raise unknown("figure", show, FIGURES)
-    rows = fleetbench.skus(store, node=node, sku=sku, gpu=gpu, run=run, since=since, skus=skus)
+    rows = fleetbench.skus(
+        store, node=node, sku=sku, gpu=gpu, label=label, run=run, since=since, skus=skus
+    )
     if format in (Format.TABLE, Format.MARKDOWN):
         print_lines(table(rows, show, format))
     else:
@@ -227,6 +252,7 @@ def acceptance(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     peer_by: PeerByOption = None,
     store: StoreOption = None,
     format: Annotated[SheetFormat, _format("or html for a page to print")] = SheetFormat.TABLE,
@@ -235,7 +261,7 @@ def acceptance(
     from fleetbench.aggregator.render import acceptance as render
 
     sheet = fleetbench.acceptance(
-        run, store, expect=expect, node=node, sku=sku, gpu=gpu, peer_by=peer_by
+        run, store, expect=expect, node=node, sku=sku, gpu=gpu, label=label, peer_by=peer_by
     )
     if format is SheetFormat.HTML:
         print_text(render.page(sheet).encode("ascii", "xmlcharrefreplace").decode())
@@ -279,6 +305,7 @@ def html(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     run: RunOption = None,
     since: SinceOption = None,
     max_age: MaxAgeOption = DEFAULT_MAX_AGE,
@@ -293,7 +320,7 @@ def html(
     from fleetbench.notify import report_files
 
     report_files.check_target(out)
-    page = html_page(store, max_age, peer_by, of_nodes(node, sku, gpu, run, since))
+    page = html_page(store, max_age, peer_by, of_nodes(node, sku, gpu, label, run, since))
     report_files.write_whole(out, page.text.encode())
     say(f"Wrote {out}. {page.verdict.headline}.")
     exit_if_damaged(page.damaged, page.verdict.is_finding)
@@ -305,6 +332,7 @@ def metrics(
     node: NodeOption = None,
     sku: SkuOption = None,
     gpu: GpuOption = None,
+    label: LabelOption = None,
     max_age: MaxAgeOption = DEFAULT_MAX_AGE,
     peer_by: PeerByOption = None,
     store: StoreOption = None,
@@ -315,7 +343,9 @@ def metrics(
     from fleetbench.notify import report_files
 
     report_files.check_target(out)
-    text, found = metrics_of(REPORTS, store, max_age, peer_by, of_nodes(node, sku, gpu, None, None))
+    text, found = metrics_of(
+        REPORTS, store, max_age, peer_by, of_nodes(node, sku, gpu, label, None, None)
+    )
     report_files.write_whole(out, text.encode())
     say(f"Wrote {out}.")
     exit_if_damaged(found.damaged, not found.ok)

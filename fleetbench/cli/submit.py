@@ -28,7 +28,7 @@ def submit(
 ) -> None:
     """Verify and time the GPUs of a Ray cluster.
 
-    Choose them with --all-nodes, --node, --exclude, --sku, --gpu or --suspects.
+    Choose them with --all-nodes, --node, --label, --exclude, --sku, --gpu or --suspects.
     """
     _measure(fleetbench.submit, dry_run, format, keywords)
 

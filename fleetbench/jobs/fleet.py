@@ -13,11 +13,15 @@ from fleetbench.schemas.device import CPU, Node
 from fleetbench.schemas.plan import Plan
 
 
-def select(all_nodes: bool, node: Names, exclude: Names, sku: Names, gpu: Names) -> Selection:
-    nodes, excluded, skus, gpus = map(as_names, (node, exclude, sku, gpu))
-    if not (all_nodes or nodes or excluded or skus or gpus):
-        raise InputError("choose what to measure: --all-nodes, --node, --exclude, --sku or --gpu")
-    return Selection(nodes, excluded, skus, gpus, all_nodes)
+def select(
+    all_nodes: bool, node: Names, exclude: Names, sku: Names, gpu: Names, label: Names
+) -> Selection:
+    nodes, excluded, skus, gpus, labels = map(as_names, (node, exclude, sku, gpu, label))
+    if not (all_nodes or nodes or excluded or skus or gpus or labels):
+        raise InputError(
+            "choose what to measure: --all-nodes, --node, --label, --exclude, --sku or --gpu"
+        )
+    return Selection(nodes, excluded, skus, gpus, labels, all_nodes)
 
 
 def no_gpu(nodes: Sequence[Node]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from fleetbench.agent.cluster import ClusterExecutor
-from fleetbench.agent.executor import Executor, seconds_until
+from fleetbench.agent.executor import Executor, nodes_at_once, seconds_until
 from fleetbench.agent.local import LocalExecutor
 from fleetbench.aggregator import incidents
 from fleetbench.aggregator.database import Database
@@ -18,7 +18,7 @@ from fleetbench.aggregator.store.writer import RunWriter
 from fleetbench.jobs import fleet, resume, settings
 from fleetbench.jobs.options import RunOptions
 from fleetbench.jobs.plan import make_plan
-from fleetbench.jobs.preview import Preview, preview
+from fleetbench.jobs.preview import Preview, preview, shortfall
 from fleetbench.jobs.request import new_request
 from fleetbench.jobs.retest import Retest
 from fleetbench.notify.notifier import Notifier
@@ -67,8 +67,10 @@ class Job:
         notes: list[str] = []
         if self._resumed:
             plan = resume.remaining(self._resumed, pending, nodes, executor.description).plan
+            chosen_nodes = self._resumed.chosen_nodes
         else:
-            plan, _, notes = make_plan(self._request, nodes, executor)
+            plan, chosen_nodes, notes = make_plan(self._request, nodes, executor)
+        self._set_pace(chosen_nodes)
         self._announce(executor, plan, notes)
         return preview(plan, self._request.execution)
 
@@ -116,16 +118,19 @@ class Job:
         return None
 
     def _start(self) -> coverage.Report | None:
-        request = self._request
         with self._connect_and_lock() as executor:
             nodes = executor.inventory(self._options.backend)
-            plan, selected, notes = make_plan(request, nodes, executor, self._log_unjudged)
+            plan, chosen_nodes, notes = make_plan(
+                self._request, nodes, executor, self._log_unjudged
+            )
+            self._set_pace(chosen_nodes)
             self._announce(executor, plan, notes)
             if not plan:
                 empty = coverage.of_nothing(fleet.no_gpu(nodes))
-                # If devices were selected, then none was overdue or suspect, which is no failure.
-                return dataclasses.replace(empty, nothing_measured=None) if selected else empty
-            self._writer.begin(plan, settings.record(request, executor.description, nodes, plan))
+                # If devices were chosen, then none was overdue or suspect, which is no failure.
+                return dataclasses.replace(empty, nothing_measured=None) if chosen_nodes else empty
+            record = settings.record(self._request, executor.description, nodes, plan)
+            self._writer.begin(plan, record)
             self._is_resumable = True
             self._execute(executor, plan)
         return None
@@ -138,11 +143,17 @@ class Job:
         with self._connect_and_lock() as executor:
             nodes = executor.inventory(self._options.backend)
             plan, lost = resume.remaining(run, pending, nodes, executor.description)
+            self._set_pace(run.chosen_nodes)
             self._announce(executor, plan, [f"Resuming {plural(len(pending), 'case')}."])
             self._is_resumable = True
             resume.give_up(lost, nodes, self._writer)
             if plan:
                 self._execute(executor, plan)
+
+    def _set_pace(self, chosen_nodes: int) -> None:
+        max_nodes = nodes_at_once(self._options.max_nodes, chosen_nodes)
+        execution = dataclasses.replace(self._request.execution, max_nodes=max_nodes)
+        self._request = dataclasses.replace(self._request, execution=execution)
 
     def _connect(self) -> Executor:
         options, deadline_at = self._options, self._request.execution.deadline_at
@@ -158,6 +169,8 @@ class Job:
             yield executor
 
     def _execute(self, executor: Executor, plan: Plan) -> None:
+        if warning := shortfall(plan, self._request.execution):
+            self._progress.message(warning)
         self._progress.planned(self._writer.run_id, plan)
         try:
             for results in executor.execute(plan, self._request.execution):

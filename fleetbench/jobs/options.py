@@ -16,7 +16,7 @@ from fleetbench.plumbing.folders import DEFAULT_STORE
 from fleetbench.plumbing.names import Location, Names, as_names
 from fleetbench.plumbing.text import parse_duration
 from fleetbench.schemas import ops
-from fleetbench.schemas.share import parse_share
+from fleetbench.schemas.share import Share, parse_share
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -105,10 +105,8 @@ def _names(value: Names, _: str) -> tuple[str, ...]:
     return as_names(value)
 
 
-def _whole_number(value: object, name: str) -> int:
-    if not isinstance(value, int):
-        raise InputError(f"{name} must be a whole number, not {value!r}")
-    return value
+def _optional_share(value: object, name: str) -> Share | None:
+    return None if value is None else parse_share(value, name)
 
 
 def _optional_duration(value: object, name: str) -> float | None:
@@ -156,6 +154,15 @@ class RunOptions:
         stored=False,
         group=Group.DEVICES,
     )
+    label = Option(
+        "KEY=VALUE",
+        "Only the nodes with this label. The value may be a hostlist or a glob.",
+        _names,
+        repeatable=True,
+        cluster_only=True,
+        stored=False,
+        group=Group.DEVICES,
+    )
     exclude = Option(
         "NAMES",
         "Not these nodes or GPUs, named as for --node and --gpu.",
@@ -195,10 +202,9 @@ class RunOptions:
         group=Group.DEVICES,
     )
     max_nodes = Option(
-        "N",
-        "Nodes under load at once.",
-        _whole_number,
-        default=8,
+        "SHARE",
+        "Nodes under load at once: N, N% or all. Default: 10% of those chosen, and at least 8.",
+        _optional_share,
         on_resume=OnResume.INHERIT,
         cluster_only=True,
         group=Group.CLUSTER,

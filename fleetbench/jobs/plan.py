@@ -24,8 +24,8 @@ from fleetbench.schemas.plan import Plan, Target
 
 class Planned(NamedTuple):
     plan: Plan
-    chosen: int
-    """How many devices there were before `--stale` and `--suspects`."""
+    chosen_nodes: int
+    """How many there were before `--stale` and `--suspects`."""
     remarks: list[str]
 
 
@@ -89,7 +89,7 @@ def make_plan(
     unlisted = {t.node.name for t in chosen if t.node.name.casefold() not in request.expectation}
     if request.expectation and unlisted:
         remarks.append(f"Not in the --expect file: {abridge(sorted(unlisted), 8)}.")
-    return Planned(plan, len(chosen), remarks)
+    return Planned(plan, len({target.node.name for target in chosen}), remarks)
 
 
 def _shuffled(targets: Sequence[Target]) -> list[Target]:

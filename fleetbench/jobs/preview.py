@@ -1,4 +1,4 @@
-"""`--dry-run`: what a run would do, and about how long it would take."""
+"""What a run would do, and about how long it would take."""
 
 import heapq
 from collections import defaultdict
@@ -7,6 +7,7 @@ from typing import Any
 
 from fleetbench.agent.backends.base import Windows
 from fleetbench.agent.executor import Options, seconds_until
+from fleetbench.plumbing.text import format_duration, plural
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.plan import Plan, Target
 
@@ -28,24 +29,58 @@ class Preview:
 
 
 def preview(plan: Plan, options: Options) -> Preview:
-    node_s: defaultdict[str, float] = defaultdict(float)
     devices = []
     for target in plan:
         fault, sku = target.device.fault, target.sku.name if target.sku else None
         cases = [f"{c.id} {target.impl_of(c)}".removesuffix(" fleetbench") for c in target.cases]
-        seconds = 0.0 if fault else _START_S + sum(_case_s(target, case) for case in target.cases)
-        node_s[target.node.name] = max(node_s[target.node.name], seconds)
         outcome = (str(fault.status), str(fault)) if fault else ("pending", None)
-        values = (target.node.name, target.device_id, sku, cases, round(seconds), *outcome)
+        values = (
+            target.node.name,
+            target.device_id,
+            sku,
+            cases,
+            round(_device_s(target)),
+            *outcome,
+        )
         devices.append(dict(zip(COLUMNS, values, strict=True)))
-    # Each node starts as soon as another is done.
-    ends = [0.0] * min(options.max_nodes, len(node_s))
-    for seconds in node_s.values():
-        heapq.heapreplace(ends, ends[0] + seconds)
-    total_s = max(ends, default=0.0)
+    total_s = max(_ends_s(plan, options.max_nodes), default=0.0)
     return Preview(
         devices, options.max_nodes, total_s, total_s <= seconds_until(options.deadline_at)
     )
+
+
+def shortfall(plan: Plan, options: Options) -> str | None:
+    """What to say at the start of a run whose deadline cannot cover its plan."""
+    if options.deadline_at is None:
+        return None
+    ends_s, left_s = _ends_s(plan, options.max_nodes), seconds_until(options.deadline_at)
+    if not (late := sum(end_s > left_s for end_s in ends_s)):
+        return None
+    cure = "--max-nodes or --deadline" if len(ends_s) > options.max_nodes else "--deadline"
+    return (
+        f"This needs about {format_duration(max(ends_s))}, and the deadline leaves "
+        f"{format_duration(left_s)}, so {late:,} of {plural(len(ends_s), 'node')} may not finish. "
+        f"To cover all, raise {cure}."
+    )
+
+
+def _ends_s(plan: Plan, max_nodes: int) -> list[float]:
+    """When each node is done, if it starts as soon as there is room."""
+    node_s: defaultdict[str, float] = defaultdict(float)
+    for target in plan:
+        if not target.device.fault:
+            node_s[target.node.name] = max(node_s[target.node.name], _device_s(target))
+    free_at, ends_s = [0.0] * min(max_nodes, len(node_s)), []
+    for seconds in node_s.values():
+        ends_s.append(free_at[0] + seconds)
+        heapq.heapreplace(free_at, ends_s[-1])
+    return ends_s
+
+
+def _device_s(target: Target) -> float:
+    if target.device.fault:
+        return 0.0
+    return _START_S + sum(_case_s(target, case) for case in target.cases)
 
 
 def _case_s(target: Target, case: Case) -> float:

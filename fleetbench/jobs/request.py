@@ -45,7 +45,9 @@ def new_request(options: RunOptions, started_at: float) -> Request:
     catalogue = load_catalogue(options.skus)
     return Request(
         options,
-        selection=fleet.select(all_nodes, options.node, options.exclude, options.sku, options.gpu),
+        selection=fleet.select(
+            all_nodes, options.node, options.exclude, options.sku, options.gpu, options.label
+        ),
         cases=tuple(map(_check_case, seeded_cases(seed, options.suite, options.case_keywords))),
         catalogue=catalogue,
         execution=execution(options, tuning, started_at),
@@ -61,7 +63,7 @@ def execution(options: RunOptions, tuning: Tuning, started_at: float) -> Options
     if seconds := options.deadline:
         reserve_s = min(max(_RESERVED_SHARE * seconds, _MIN_RESERVE_S), _MAX_RESERVE_S)
         stop_at = started_at + max(seconds - reserve_s, seconds / 2)
-    return Options(options.wait, options.timeout, tuning, options.max_nodes, stop_at)
+    return Options(options.wait, options.timeout, tuning, deadline_at=stop_at)
 
 
 def _check_case(case: Case) -> Case:

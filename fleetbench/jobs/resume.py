@@ -35,6 +35,8 @@ class UnfinishedRun:
     request: Request
     settings: settings.Settings
     nodes: frozenset[str]
+    """The cluster's, whether or not they were chosen."""
+    chosen_nodes: int
 
 
 class Remaining(NamedTuple):
@@ -68,7 +70,7 @@ def find(options: RunOptions, started_at: float) -> UnfinishedRun:
         store=store,
     )
     names = frozenset((*(row["node"] for row in nodes), *stored.get("nodes", ())))
-    return UnfinishedRun(run_id, request, stored, names)
+    return UnfinishedRun(run_id, request, stored, names, len(nodes))
 
 
 def remaining(

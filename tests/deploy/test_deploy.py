@@ -13,6 +13,7 @@ import yaml
 
 from fleetbench.agent.cluster import bootstrap
 from fleetbench.cli.app import create_app
+from fleetbench.plumbing.text import parse_duration
 from tests.deploy import kuberay
 from tests.tools import need
 
@@ -45,7 +46,9 @@ def commands(program):
     texts += refresher["args"][0].replace("do ", "").split("; ")
     (gate,) = yaml.safe_load(GATED_JOB.read_text())["spec"]["template"]["spec"]["initContainers"]
     texts.append(shlex.join(gate["args"]))
-    start = rf"(?m)(?:^|&& |`|'|exec |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
+    start = (
+        rf"(?m)(?:^|&& |`|'|exec |timeout [-\w ]+ \d+ |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
+    )
     for text in texts:
         text = text.replace("start_ray --", "ray start --")
         text = re.sub(r'CMD \["(\w+)", "(\w+)"\]', r"CMD \1 \2", text)
@@ -162,6 +165,14 @@ def test_the_monitor_scrapes_the_heads_exporter_and_keeps_our_labels():
     *_, exporter = CLUSTER["headGroupSpec"]["template"]["spec"]["containers"]
     (port,) = exporter["ports"]
     assert monitor["podMetricsEndpoints"] == [{"port": port["name"], "honorLabels": True}]
+
+
+def test_a_nightly_run_that_hangs_is_killed_after_its_deadline_and_before_its_jobs():
+    job = NIGHTLY["jobTemplate"]
+    program, _, grace_s, limit_s, *submit = shlex.split(job["entrypoint"])
+    deadline_s = parse_duration(submit[submit.index("--deadline") + 1], "deadline")
+    assert program == "timeout"
+    assert deadline_s < int(limit_s) < job["activeDeadlineSeconds"] - int(grace_s)
 
 
 def test_every_service_may_open_many_files():

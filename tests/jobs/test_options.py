@@ -111,7 +111,7 @@ def test_the_declared_defaults_are_the_executors_own(cluster):
 
 
 def test_help_lists_the_keywords_that_each_function_takes():
-    assert "max_nodes: Nodes under load at once. Default: 8." in fleetbench.submit.__doc__
+    assert "max_nodes: Nodes under load at once: N, N% or all." in fleetbench.submit.__doc__
     assert "dtype: " in fleetbench.run.__doc__
     assert "max_nodes" not in fleetbench.run.__doc__
     with pytest.raises(fleetbench.InputError, match="unknown keyword 'max_nodes'"):

@@ -64,7 +64,7 @@ def test_a_misspelt_peer_label_is_refused_before_the_run(cluster):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"stale": "soon"}, {"deadline": 0}, {"max_nodes": 0}, {"max_nodes": "2"}, {"expect": "."}],
+    [{"stale": "soon"}, {"deadline": 0}, {"max_nodes": 0}, {"max_nodes": "0%"}, {"expect": "."}],
 )
 def test_a_bad_value_is_refused(cluster, bad):
     with pytest.raises(fleetbench.InputError, match=next(iter(bad)).replace("_", "-")):

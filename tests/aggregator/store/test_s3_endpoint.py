@@ -117,6 +117,31 @@ def test_the_proxy_is_used_unless_the_server_is_exempt(monkeypatch):
             assert set(proxy.asked) == asked
 
 
+@pytest.mark.parametrize(("style", "host"), [("virtual", "fleet.s3.test"), ("path", "s3.test")])
+def test_the_profile_says_where_the_buckets_name_goes(monkeypatch, config, style, host):
+    config.write_text(f"[default]\ns3 =\n  addressing_style = {style}\n")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "https://s3.test")
+    for name in ("https_proxy", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with serving() as proxy:  # it learns the name, and nobody looks that up
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.server_port}")
+        with pytest.raises(FleetbenchError):
+            Store("s3://fleet").check_readable()
+    assert {path for path, _ in proxy.asked} == {f"{host}:443"}
+
+
+@pytest.mark.parametrize(
+    ("exempt", "is_direct"),
+    [(".s3.eu-west-1.amazonaws.com", True), ("s3.us-east-2.amazonaws.com", False)],
+)
+def test_a_region_of_aws_can_be_exempt_from_the_proxy(monkeypatch, exempt, is_direct):
+    monkeypatch.setenv("https_proxy", HERE)
+    monkeypatch.setenv("no_proxy", exempt)
+    monkeypatch.setattr("pyarrow.fs.S3FileSystem", dict)  # so that nothing can reach AWS
+    options = Endpoint(None, "eu-west-1", None).connect("fleet")
+    assert (options["proxy_options"] is None) == is_direct
+
+
 def test_an_untrusted_certificate_names_the_cure(monkeypatch, tmp_path):
     pem = tmp_path / "server.pem"
     subject = ("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1")
