@@ -16,14 +16,13 @@ from fleetbench.schemas import ops
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.dtypes import Pipe
-from fleetbench.schemas.ops.gemm import Gemm, Shape
 
 
 class TuningKey(NamedTuple):
     arch: str
     types: str
     ability: Ability
-    shape: Shape | None = None
+    shape: tuple[int, ...] | None = None
 
 
 Tuning = Mapping[TuningKey, Config]
@@ -87,8 +86,7 @@ class Kernel:
     @property
     def shape_key(self) -> TuningKey:
         """Of the tuning entry that this case follows, whatever its shape would get otherwise."""
-        shape = self.case.shape if isinstance(self.case, Gemm) else None
-        return self.tuning_key._replace(shape=shape)
+        return self.tuning_key._replace(shape=self.case.tuning_shape)
 
     def card(self, units: int) -> Card:
         return Card(self.tuning_key.arch, units, self.arch.shared_bytes)

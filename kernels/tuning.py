@@ -11,7 +11,7 @@ from fleetbench.kernels.kernel import Tuning, TuningKey
 from fleetbench.plumbing.errors import InputError, UnsupportedError, unknown
 from fleetbench.plumbing.text import parse_toml, read_text
 from fleetbench.schemas import ops
-from fleetbench.schemas.ops.gemm import Gemm, Shape
+from fleetbench.schemas.ops.gemm import Shape
 from fleetbench.schemas.suite import cases
 
 _WHERE = ("arch", "op", "dtype", "pipe")
@@ -60,7 +60,7 @@ def _entry(table: dict[str, Any]) -> tuple[TuningKey, Config]:
     is_typed = "dtype" in ops.named(op).parameter_fields()
     case, *_ = cases(op=op, dtype=dtype, pipe=pipe) if is_typed else cases(op=op)
     arch, ability = architectures.for_card(name), Ability.needed_by(case)
-    is_shaped = "shape" in table and isinstance(case, Gemm)
+    is_shaped = "shape" in table and "shape" in case.parameter_fields()
     shape = Shape.parse(str(table.pop("shape"))) if is_shaped else None
     config = config_from(table)
     if ability not in arch.configs:

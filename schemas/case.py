@@ -114,6 +114,11 @@ class Case:
 
     # What it takes
 
+    @property
+    def tuning_shape(self) -> tuple[int, ...] | None:
+        """None for an operation whose kernels are tuned for all sizes at once."""
+        return None
+
     @classmethod
     def parameter_fields(cls) -> dict[str, "dataclasses.Field[Any]"]:
         """The fields that users may set, by the names that users call them."""

@@ -128,6 +128,10 @@ class Gemm(Arithmetic):
             yield replace(self, pipe=pipe, shape=shape)
 
     @property
+    def tuning_shape(self) -> Shape | None:
+        return self.shape
+
+    @property
     def has_usual_size(self) -> bool:
         """Whether it has the shape that a GPU gets when none is given."""
         return set(self.size) == {self._usual_extent(self.pipe)}

@@ -19,7 +19,7 @@ THEIRS = NodeState(True, "new fans")
 # Each shows in `standard`, or else only in the small product or the gate, which found it.
 FAULTS = [
     *((status, where) for status in ("wrong", "timeout") for where in ("alu", "int8", "x32-")),
-    ("timeout", "iterations64"),
+    ("timeout", "-audit"),
     "gone",
 ]
 NIGHTS = [{}, {"dtype": "bf16", "shape": "32x32x32"}, {"op": "alu"}, {"suspects": True}]

@@ -9,7 +9,7 @@ SELECT
     comparison_key, sku, case_id, case_name, op, dtype, out_dtype, pipe, impl, kernel_id, source,
     method_version, unit_of(op, dtype) AS unit, coalesce(borrowed, false) AS borrowed,
     burn_s IS NOT NULL OR audit IS true AS is_audited,
-    coalesce(least(m, n, k), elements) AS size,
+    m IS NOT NULL AS is_product, coalesce(least(m, n, k), elements) AS size,
     coalesce(default_power_limit_w, power_limit_w) AS rated_power_w,
     -- Only a large case comes near the card's peak. The memory test takes all the memory there is.
     coalesce(least(m, n, k) >= 4096, elements >= 2 ** 26, op = 'memory', false) AS is_large,

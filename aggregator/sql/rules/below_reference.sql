@@ -3,7 +3,7 @@
 CREATE TABLE below_reference AS
 WITH sound_libraries AS (
     SELECT DISTINCT device_id FROM speed_checks JOIN workloads USING (comparison_key)
-    WHERE impl <> 'fleetbench' AND op = 'gemm' AND rate >= reference_threshold
+    WHERE impl <> 'fleetbench' AND is_product AND rate >= reference_threshold
 ),
 low AS (
     SELECT
@@ -22,7 +22,7 @@ low AS (
     WHERE (is_far_under_peak OR is_under_reference
             AND rate < reference_threshold * least(1, cap.power_limit_w / reference_power_w))
         -- If the library is up to speed on this card, it is our kernel that is slow there.
-        AND (is_far_under OR is_reference_binding OR impl <> 'fleetbench' OR op <> 'gemm'
+        AND (is_far_under OR is_reference_binding OR impl <> 'fleetbench' OR NOT is_product
             OR device_id NOT IN (FROM sound_libraries))
 ),
 -- A reference says little of the cause, so the series' own past or its peers speak first.

@@ -10,13 +10,13 @@ WITH large AS (
 ),
 candidates AS (
     SELECT
-        comparison_key, ecc_enabled, is_audited, known.*,
+        comparison_key, ecc_enabled, is_audited, is_product, known.*,
         known.impl IN (impl_kind, large.impl) AS is_of_its_impl,
         -- Only a sustained figure, from the same kind of implementation, holds a card closely.
         basis = 'sustained' AND is_of_its_impl AS is_strong,
         -- Our matrix kernels may be slow on a card that they were never tuned on. The library is
         -- not, nor is a kernel that only streams through memory.
-        impl_kind = 'vendor' OR impl_kind = 'fleetbench' AND large.op <> 'gemm' AS is_tuned
+        impl_kind = 'vendor' OR impl_kind = 'fleetbench' AND NOT is_product AS is_tuned
     FROM large JOIN reference_rates AS known USING (sku, op)
     WHERE coalesce(large.size >= known.size, true)
         AND (known.dtype IS NULL OR (known.dtype = large.dtype AND known.pipe = large.pipe))
@@ -28,7 +28,7 @@ candidates AS (
 SELECT DISTINCT ON (comparison_key, ecc_enabled)
     comparison_key, ecc_enabled, rate AS reference_rate, source AS reference_source,
     power_w AS reference_power_w, is_strong, is_tuned,
-    rate * (1 - reference_limit(is_strong, is_audited, is_of_its_impl OR op <> 'gemm'))
+    rate * (1 - reference_limit(is_strong, is_audited, is_of_its_impl OR NOT is_product))
         AS reference_threshold
 FROM candidates
 ORDER BY is_of_its_impl DESC, is_own DESC, ecc IS false DESC, size DESC, rate;

@@ -126,7 +126,7 @@ def test_large_outputs_are_checked_on_another_thread_before_the_window(monkeypat
 
 def test_the_gate_audits_its_gemm_and_its_row_says_how_to_repeat_that():
     case = dataclasses.replace(cases("gate")[0], shape=PLAIN.shape)
-    assert case.id == "gemm-fp16:fp32-40x24x32-tn-audit-iterations64"
+    assert case.id == "gemm-fp16:fp32-40x24x32-tn-audit"
     assert cases(**case.parameters_of(case.columns())) == [case]
     with pytest.raises(InputError, match="audit must be true or false"):
         cases(dtype="bf16", audit="no")
