@@ -79,6 +79,7 @@ def test_a_finding_on_health_gets_the_memory_test_and_clears(cluster):
     cluster.outcomes |= dict.fromkeys(("GPU-n1-0", "GPU-n1-1"), ok(9))
     assert not cluster.submit().ok
     cluster.outcomes["GPU-n1-2"] = ok(9)
+    cluster.outcomes["GPU-n1-2", "int32"] = ok(gb_per_s=250)  # the memory test has a reference
     report = fleetbench.submit(suspects=True)
     assert ("GPU-n1-2 memory" in cases_of(report), report.ok) == (True, True)
 
