@@ -19,7 +19,7 @@ from fleetbench.schemas.result import SCHEMA_VERSION
 _EVENTS = f"""
     SELECT {SCHEMA_VERSION} AS schema_version, * FROM unlogged_events
     WHERE (event = 'open' OR NOT $is_damaged)
-        AND ($device_ids::TEXT[] IS NULL OR device_id IN $device_ids::TEXT[])"""
+        AND ($device_ids::TEXT[] IS NULL OR device_id IN (SELECT unnest($device_ids::TEXT[])))"""
 
 
 def has_unseen_gate(database: Database) -> bool:

@@ -11,7 +11,7 @@ from fleetbench.schemas.choices import Card, Choices
 
 _CHOSEN = """chosen AS (
     FROM incidents
-    WHERE ($ids::TEXT[] IS NULL OR device_id IN $ids::TEXT[])
+    WHERE ($ids::TEXT[] IS NULL OR device_id IN (SELECT unnest($ids::TEXT[])))
         AND ($since::TIMESTAMPTZ IS NULL OR coalesce(closed_at >= $since, true))
 )"""
 _ROWS = f"WITH {_CHOSEN} FROM chosen ORDER BY closed_at NOT NULL, opened_at DESC, device_id, kind"
@@ -20,7 +20,7 @@ _BY_SKU = f"""
     WITH {_CHOSEN},
     known AS (
         SELECT sku, count(*) AS devices FROM devices
-        WHERE $ids::TEXT[] IS NULL OR device_id IN $ids::TEXT[] GROUP BY sku
+        WHERE $ids::TEXT[] IS NULL OR device_id IN (SELECT unnest($ids::TEXT[])) GROUP BY sku
     )
     SELECT sku, any_value(devices) AS devices, count(DISTINCT device_id) AS failed_devices,
         count(*) AS incidents, count(*) FILTER (closed_at IS NULL) AS open,

@@ -10,7 +10,8 @@ from fleetbench.aggregator.lookup import find_device
 _AWAITING = """
     SELECT DISTINCT 'drain' AS kind, node, device_id, NULL::TEXT AS case_id, NULL::TEXT AS impl,
         'drained_again' AS cause_code, 'its node was drained for it again within 30 days' AS cause
-    FROM repeat_drains WHERE device_id IN $ids::TEXT[] OR node IN $nodes::TEXT[]
+    FROM repeat_drains
+    WHERE device_id IN (SELECT unnest($ids::TEXT[])) OR node IN (SELECT unnest($nodes::TEXT[]))
     ORDER BY node, device_id"""
 _FLAGGED = "SELECT node, device_id FROM findings WHERE kind NOT IN ('fleet', 'missing')"
 

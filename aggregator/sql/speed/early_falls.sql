@@ -20,10 +20,12 @@ falls AS (
     FROM readings JOIN firsts USING (series_id)
     JOIN verified USING (series_id) JOIN like_devices USING (comparison_key)
     WHERE number <= level_results() AND fall > cohort_share() * assumed_limit()
+        AND step > fall / 2  -- most of the fall came with this result
     WINDOW together AS (PARTITION BY comparison_key, number)
 )
 SELECT series_id, min(number) AS fallen_from, min(fall) AS fall
 FROM falls
 WHERE fallen >= greatest(fewest_like_devices(), devices / 2)
-    AND middle_fall > agreement_limit(deviation, fallen)
+    -- Those that are picked out for having fallen agree more than they would by chance.
+    AND middle_fall > if(fallen < devices, 2, 1) * agreement_limit(deviation, fallen)
 GROUP BY series_id;
