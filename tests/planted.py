@@ -77,7 +77,8 @@ class Planted:
 
     @pytest.fixture
     def little_memory(self, session, monkeypatch):
-        monkeypatch.setattr(session, "free_bytes", lambda: self.MEMORY_BYTES + 2**15)
+        free_bytes = self.MEMORY_BYTES + 2**15 + session.unusable_bytes
+        monkeypatch.setattr(session, "free_bytes", lambda: free_bytes)
 
     def test_every_launch_of_a_sound_gemm_is_checked(self, run, case):
         outcome = run(case, Status.OK)
