@@ -163,7 +163,7 @@ def projected(count):
 
     answers, options = [], Options(max_nodes=nodes_at_once(None, count))
     with (
-        mock.patch.object(free_resources, "_ask", look),
+        mock.patch.object(free_resources, "_total_and_free", look),
         mock.patch.multiple(leasing.Leases, _take=take, release=lambda *_: None),
     ):
         began = time.monotonic()
