@@ -11,7 +11,7 @@ from fleetbench.aggregator.render.findings import damage, evidence
 from fleetbench.aggregator.render.formats import Format, Row, escape_markdown, render
 from fleetbench.aggregator.render.text import Line, Tone, printable, table_lines, wrap
 from fleetbench.aggregator.reports.device import Dossier
-from fleetbench.plumbing.text import abridge, format_bytes, plural
+from fleetbench.plumbing.text import abridge, format_bytes, format_minute, plural
 
 _IDENTITY = {
     "device_id": "Id",
@@ -172,7 +172,7 @@ def _plain(value: Any) -> str:
         case None:
             return ""
         case datetime():
-            return f"{value:%Y-%m-%d %H:%M}Z"
+            return format_minute(value)
         case float():
             return f"{value:.0f}"
         case list():

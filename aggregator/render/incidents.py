@@ -1,13 +1,12 @@
 """`report incidents`: a line for each, failures and repair times by SKU, and repeat offenders."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from fleetbench.aggregator.render.findings import damage, short_id
 from fleetbench.aggregator.render.formats import Row
 from fleetbench.aggregator.render.text import Line, Tone, table_lines
 from fleetbench.aggregator.reports.incidents import Incidents
-from fleetbench.plumbing.text import plural
+from fleetbench.plumbing.text import format_minute, plural
 
 _MOST_LINES, _MOST_OFFENDERS = 40, 10
 
@@ -43,7 +42,7 @@ def cells(row: Row) -> dict[str, str]:
     closed = row["closed_at"] and f"{row['closed_by']} after {_between(row, 'opened', 'closed')}"
     out = row["returned_at"] and f"for {_between(row, 'drained', 'returned')}"
     return {
-        "opened": _time(row["opened_at"]),
+        "opened": format_minute(row["opened_at"]),
         "kind": row["kind"],
         "cause": row["cause_code"],
         "action": row["action"],
@@ -70,7 +69,7 @@ def _sku(row: Row) -> dict[str, str]:
 def _offender(row: Row) -> dict[str, str]:
     return _place(row) | {
         "incidents": str(row["incidents"]),
-        "last opened": _time(row["last_opened_at"]),
+        "last opened": format_minute(row["last_opened_at"]),
         "kinds": ", ".join(row["kinds"]),
     }
 
@@ -83,7 +82,3 @@ def _duration(seconds: float) -> str:
     if seconds >= 2 * 86400:
         return f"{seconds / 86400:.1f} d"
     return f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds / 60:.0f} min"
-
-
-def _time(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M}Z"

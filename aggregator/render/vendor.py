@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetbench.aggregator.render.incidents import cells
 from fleetbench.aggregator.reports.vendor import ForVendor
+from fleetbench.plumbing.text import format_minute
 
 
 def sections(found: ForVendor) -> Iterator[tuple[str, list[dict[str, str]], list[str]]]:
@@ -16,7 +17,7 @@ def sections(found: ForVendor) -> Iterator[tuple[str, list[dict[str, str]], list
         )
     if found.kernel_log:
         rows = [
-            {"first read": f"{row['first_read_at']:%Y-%m-%d %H:%M}Z", "line": row["line"]}
+            {"first read": format_minute(row["first_read_at"]), "line": row["line"]}
             for row in found.kernel_log
         ]
         yield "The kernel's log", rows, []

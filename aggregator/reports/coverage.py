@@ -11,7 +11,7 @@ from fleetbench.aggregator.reports.skus import memory_limits
 from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.scope import Shown
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.plumbing.text import abridge, plural
+from fleetbench.plumbing.text import abridge, format_minute, plural
 from fleetbench.schemas.skus import Catalogue, load_catalogue
 
 _COVERAGE_ORDER = (
@@ -144,7 +144,7 @@ def _stale(database: Database) -> tuple[str, ...]:
     where = f" on {abridge(stale['nodes'], 6)}" if stale["nodes"] else ""
     return (
         f"Stale: {plural(stale['devices'], 'device')}{where}, not verified since "
-        f"{stale['recent']:%Y-%m-%d %H:%M}Z. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
+        f"{format_minute(stale['recent'])}. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
     )
 
 

@@ -1,8 +1,9 @@
-"""Reads text files, TOML and durations, and formats sizes and counts."""
+"""Reads text files, TOML and durations, and formats sizes, counts and times."""
 
 import re
 import tomllib
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,10 @@ def abridge(names: Sequence[str], most: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_minute(utc: datetime) -> str:
+    return f"{utc:%Y-%m-%d %H:%M}Z"
 
 
 def format_duration(seconds: float) -> str:
