@@ -25,6 +25,8 @@ VIEWS = (
     *("results", "decisions", "runs", "run_coverage", "latest_results", "coverage"),
     *("devices", "standings", "findings", "regressions", "nodes", "pairs", "incidents"),
 )
+# Dozens of steps read these two views, and DuckDB plans a view anew each time that it is named.
+_LOADED = ("results", "counted")
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {
     **dict.fromkeys(("device_id", "kind", "severity", "action", "cause_code", "cause"), "TEXT"),
@@ -33,6 +35,8 @@ _RULE_COLUMNS = {
     **dict.fromkeys(("observed", "expected", "threshold"), "DOUBLE"),
     **{"is_state": "BOOLEAN", "clean_at": "TIMESTAMPTZ"},
 }
+# Parsing takes a tenth of a small store's time, so all tries and all databases share it.
+_parsed: dict[str, duckdb.Statement] = {}
 
 
 class Steps:
@@ -66,10 +70,11 @@ class Steps:
 
     def _make(self, name: str) -> None:
         sql = definitions()[name]
-        if name == "results" and self._loads_results:
+        if name in _LOADED and self._loads_results:
             sql = sql.replace("CREATE VIEW", "CREATE TABLE")
-        (statement,) = self._connection.extract_statements(sql)  # once, for all the tries
-        self.run(lambda: self._connection.execute(statement))
+        if sql not in _parsed:
+            (_parsed[sql],) = self._connection.extract_statements(sql)
+        self.run(lambda: self._connection.execute(_parsed[sql]))
         self.made.append(name)
 
 
