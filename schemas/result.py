@@ -211,6 +211,43 @@ class Telemetry:
     replay_window_s: float | None = column(
         101, "DOUBLE", "The time over which `pcie_replays` were counted", increase
     )
+    # Running totals, of which only the growth from one reading to the next is judged.
+    sw_thermal_s: float | None = column(
+        102, "DOUBLE", "Time that the driver has slowed the card for heat, since it loaded", last
+    )
+    hw_thermal_s: float | None = column(
+        103, "DOUBLE", "Time that the card's hardware has slowed it for heat, likewise", last
+    )
+    power_brake_s: float | None = column(
+        104, "DOUBLE", "Time that the power brake has been on, likewise", last
+    )
+    pcie_replays_since_load: int | None = column(
+        105, "BIGINT", "PCIe packets repeated since the driver loaded", last
+    )
+    nvlink_replays: int | None = column(
+        106, "BIGINT", "Packets repeated on all of its NVLinks, since the driver loaded", last
+    )
+    nvlink_recoveries: int | None = column(
+        107, "BIGINT", "Times that an NVLink had to be trained again, likewise", last
+    )
+    nvlink_crc_errors: int | None = column(
+        108, "BIGINT", "Packets that arrived damaged on its NVLinks, likewise", last
+    )
+    ports: tuple[str, ...] | None = column(
+        109, "TEXT[]", "The InfiniBand and RoCE ports nearest to it, such as `mlx5_0/1`", last
+    )
+    port_gbps: tuple[float, ...] | None = column(
+        110, "DOUBLE[]", "The rate of each of `ports` in Gb/s, or 0 if it is not active", last
+    )
+    port_downs: tuple[int | None, ...] | None = column(
+        111, "BIGINT[]", "How often each has gone down, as a running total", last
+    )
+    port_errors: tuple[int | None, ...] | None = column(
+        112, "BIGINT[]", "Its errors of link integrity and buffer overruns, likewise", last
+    )
+    port_symbol_errors: tuple[int | None, ...] | None = column(
+        113, "BIGINT[]", "Its symbol errors, likewise", last
+    )
 
 
 @dataclass(frozen=True)
