@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,12 @@ _NO_SERIAL = re.compile(
 _TROUBLE = re.compile(r"[0-4],[0-9]+,([0-9]+),[^;]*;(.*)")
 _NVIDIA_ADDRESS = re.compile(r"NVRM: .*?\b([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})\b")
 _MOST_LINES = 20
+_START_UP_S = 300
+
+
+def is_starting_up() -> bool:
+    """Whether the machine has only just booted, so that sound links may still be training."""
+    return time.monotonic() < _START_UP_S
 
 
 def identified(devices: Collection[Device]) -> list[Device]:

@@ -65,6 +65,9 @@ class Case:
     """None for a test that only passes or fails."""
     has_library: ClassVar[bool] = False
     """Whether the vendors' libraries have it too, so that `--impl both` gives a second opinion."""
+    is_passive: ClassVar[bool] = False
+    """Whether it only reads sensors. It then needs no context, lease or hold, and verifies nothing.
+    `agent/passive.py` answers it, and no runner."""
     suite_keeps: ClassVar[tuple[str, ...]] = ("impl",)
     """Parameters that keep a suite's value, where a flag would override it in other cases."""
     unless_given: ClassVar[Mapping[str, list[Any]]] = {}

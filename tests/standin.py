@@ -12,8 +12,8 @@ It is plugged in as a third party's would be, and the node's environment says wh
     STANDIN_LOG          a file that gains a line, "TIME CARD:WHEN", at each such moment
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
-`adam`, `open`, `close` or `discover`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`, `slow`
-for a second's delay, or `hold` to wait while it is listed.
+`adam`, `open`, `close`, `discover` or `health`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`,
+`slow` for a second's delay, `hold` to wait while it is listed, or at `health`, `sick`.
 
 On the plug-in's cards every launch takes LAUNCH_S, so that load on this machine is no regression.
 The arithmetic shares no code with the references in fleetbench.agent.measure.
@@ -32,14 +32,14 @@ import ml_dtypes
 import numpy as np
 
 import fleetbench
-from fleetbench.agent.backends.base import Backend, BusyError, Implementation, Windows
+from fleetbench.agent.backends.base import Backend, BusyError, Implementation, Monitor, Windows
 from fleetbench.agent.backends.host import HostSession
 from fleetbench.plumbing.errors import RunError, UnsupportedError
 from fleetbench.schemas.case import Impl
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.adam import Adam
-from fleetbench.schemas.result import Code
+from fleetbench.schemas.result import Code, Telemetry
 
 PLUG_IN = "standin=tests.standin:StandInBackend"
 MEMORY_BYTES = 2**22
@@ -115,6 +115,20 @@ class StandInBackend(Backend):
             raise RunError(f"{device.uuid} is outside this process's mask")
         _misbehave(device.index, "open")
         return _SteadySession(device)
+
+    def monitor(self, device):
+        if device.uuid != _uuid(device.index):
+            raise RunError(f"{device.uuid} is not in {_node()}")
+        return _IdleMonitor(device)
+
+
+class _IdleMonitor(Monitor):
+    def __init__(self, device):
+        self._device = device
+
+    def health(self):
+        is_sick = _misbehave(self._device.index, "health") == "sick"
+        return Telemetry(temperature_c=35, pcie_gen=1, remap_failed=is_sick)
 
 
 class StandInSession(HostSession):

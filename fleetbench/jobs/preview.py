@@ -84,7 +84,7 @@ def _device_s(target: Target) -> float:
 
 
 def _case_s(target: Target, case: Case) -> float:
-    if case.is_lacked_by(target.device):
+    if case.is_passive or case.is_lacked_by(target.device):
         return 0.0
     windows = Windows().for_case(case)
     timed_s = case.burn_s or windows.timed_s

@@ -14,11 +14,12 @@ from fleetbench.schemas.case import Case, Impl
 from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.ops.alu import Alu
 from fleetbench.schemas.ops.gemm import Gemm
+from fleetbench.schemas.ops.health import Health
 from fleetbench.schemas.ops.host_copy import HostCopy
 from fleetbench.schemas.ops.memory import Memory
 from fleetbench.schemas.parameters import Parameter, word
 
-_BUILT_IN: tuple[type[Case], ...] = (Gemm, Adam, Memory, HostCopy, Alu)
+_BUILT_IN: tuple[type[Case], ...] = (Gemm, Adam, Memory, HostCopy, Alu, Health)
 DEFAULT = _BUILT_IN[0]
 """The operation of a case that names none."""
 
