@@ -33,6 +33,16 @@ class Impl(StrEnum):
     VENDOR = "vendor"
 
 
+class Scope(StrEnum):
+    """What a case needs to itself while it runs."""
+
+    DEVICE = "device"
+    NODE = "node"
+    """All of a node's chosen GPUs."""
+    PAIR = "pair"
+    """Those of two nodes."""
+
+
 class Unit(NamedTuple):
     name: str
     column: str = "other_rate"
@@ -61,6 +71,7 @@ class Case:
     op: ClassVar[Op]
     procedure: ClassVar[str]
     """The `module:Class` of the `agent.ops.base.Procedure` that runs and verifies it."""
+    scope: ClassVar[Scope] = Scope.DEVICE
     rate_unit: ClassVar[Unit | None] = None
     """None for a test that only passes or fails."""
     has_library: ClassVar[bool] = False

@@ -62,6 +62,32 @@ class ReasonCode(StrEnum):
     LEFT_OUT = "left_out"
     """An import lacks the result. That does not say whether the device was gone, or its node."""
     UNFINISHED = "unfinished"
+    LINK_ERROR = "link_error"
+    """NCCL or RCCL gave up, which does not say at whose end the fault lies."""
+    NO_LIBRARY = "no_library"
+    """NCCL or RCCL is not installed."""
+    # These four say nothing of the device or its links.
+    NO_PARTNER = "no_partner"
+    PARTNER_BUSY = "partner_busy"
+    PARTNER_FAILED = "partner_failed"
+    NOT_TRIED = "not_tried"
+    """Too many of the node's, or the pair's, earlier link cases hung or crashed."""
+
+
+class LinkKind(StrEnum):
+    """What carried the data. Rates may be compared only within one kind."""
+
+    NVLINK = "nvlink"
+    XGMI = "xgmi"
+    PCIE = "pcie"
+    HOST = "host"
+    """Through the host's memory, as there is no peer access or NCCL does not use it."""
+    INFINIBAND = "infiniband"
+    ROCE = "roce"
+    EFA = "efa"
+    SOCKET = "socket"
+    NETWORK = "network"
+    """Through a plug-in of NCCL's that does not say more."""
 
 
 _USUAL_REASON = {
@@ -130,6 +156,27 @@ class Evidence:
     tested_bytes: int | None = column(85, "BIGINT", "How much memory `memory` covered")
     kernel_log: str | None = column(
         93, "TEXT", "The kernel's last warnings on the card, in a failed row and in its run's last"
+    )
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way that a link case's data took. A failed case has it too, as far as it is known."""
+
+    link_kind: str | None = column(
+        119,
+        "TEXT",
+        "`nvlink`, `xgmi`, `pcie` or `host`; `infiniband`, `roce`, `efa`, `socket` or `network`",
+    )
+    transport: str | None = column(
+        120, "TEXT", "Such as a copy's `NVSwitch`, `NV2` or `SYS`, or NCCL's `P2P` or `NET/IB`"
+    )
+    gpu_direct: bool | None = column(
+        121, "BOOLEAN", "Whether the NIC reached the GPU's memory directly (GPUDirect RDMA)"
+    )
+    nic: str | None = column(122, "TEXT", "The NICs that the GPU used, such as `mlx5_3`")
+    link_settings: str | None = column(
+        123, "TEXT", "The node's variables `NCCL_*`, `RCCL_*` and `FI_*`, as `NAME=value ...`"
     )
 
 
@@ -267,6 +314,7 @@ class Outcome:
     measured_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     reason_code: ReasonCode | None = None
     """If left out, the usual one for the status."""
+    route: Route = field(default_factory=Route)
 
     def __post_init__(self) -> None:
         if self.reason_code is None:
@@ -311,6 +359,7 @@ _GROUPS: dict[str, Any] = {
     "rates": Rates,
     "evidence": Evidence,
     "telemetry": Telemetry,
+    "route": Route,
 }
 FLAT = (
     *("status", "reason", "reason_code", "measured_at"),
@@ -374,6 +423,11 @@ _CONTEXT = (
     Column(91, "part_number", "TEXT", "The board's, as the driver reports it"),
     Column(92, "machine_serial", "TEXT", "That of the node's machine, which only root can read"),
     Column(86, "case_name", "TEXT", "The `name` that its suite gave the case"),
+    Column(114, "partner_ids", "TEXT[]", "A copy's destination, or a collective's other members"),
+    Column(115, "partner_node", "TEXT", "The other node of an `all-to-all`"),
+    Column(116, "link_round", "INTEGER", "The round of a [link case](links.md), from 1, or NULL"),
+    Column(117, "gpu_index", "INTEGER", "In a link case, the GPU's index on its node"),
+    Column(118, "link_bytes", "BIGINT", "In a link case, the size of each GPU's buffer"),
     Column(45, "pct_of_peak", "DOUBLE", "The rate against the SKU's dense peak or its bandwidth"),
 )
 COLUMNS = sorted([*_CONTEXT, *(each for group in _GROUPS.values() for each in columns_of(group))])

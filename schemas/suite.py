@@ -16,7 +16,7 @@ from fleetbench.schemas import ops
 from fleetbench.schemas.case import DEFAULT_SEED, Case, Impl
 from fleetbench.schemas.parameters import word
 
-BUILT_IN = ("quick", "standard", "burn", "gate", "llm")
+BUILT_IN = ("quick", "standard", "burn", "gate", "llm", "links")
 MOST_CASES = 10_000  # half a day on one GPU
 
 Table = Mapping[str, object]

@@ -332,7 +332,7 @@ class RunOptions:
     )
     suite = Option(
         "NAME",
-        "quick, standard (the default), burn, gate, llm, or a TOML file.",
+        "quick, standard (the default), burn, gate, llm, links, or a TOML file.",
         _location,
         group=Group.WORK,
     )

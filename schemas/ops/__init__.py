@@ -16,10 +16,14 @@ from fleetbench.schemas.ops.alu import Alu
 from fleetbench.schemas.ops.gemm import Gemm
 from fleetbench.schemas.ops.health import Health
 from fleetbench.schemas.ops.host_copy import HostCopy
+from fleetbench.schemas.ops.links import AllReduce, AllToAll, PeerCopy
 from fleetbench.schemas.ops.memory import Memory
 from fleetbench.schemas.parameters import Parameter, word
 
-_BUILT_IN: tuple[type[Case], ...] = (Gemm, Adam, Memory, HostCopy, Alu, Health)
+_BUILT_IN: tuple[type[Case], ...] = (
+    *(Gemm, Adam, Memory, HostCopy, Alu, Health),
+    *(PeerCopy, AllReduce, AllToAll),
+)
 DEFAULT = _BUILT_IN[0]
 """The operation of a case that names none."""
 
