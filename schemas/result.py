@@ -283,7 +283,7 @@ class Telemetry:
     ports: tuple[str, ...] | None = column(
         109, "TEXT[]", "The InfiniBand and RoCE ports nearest to it, such as `mlx5_0/1`", last
     )
-    port_gbps: tuple[float, ...] | None = column(
+    port_gbps: tuple[float | None, ...] | None = column(
         110, "DOUBLE[]", "The rate of each of `ports` in Gb/s, or 0 if it is not active", last
     )
     port_downs: tuple[int | None, ...] | None = column(

@@ -2,7 +2,8 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import pynvml
 
 from fleetbench.agent.backends.kernel_log import KernelLog
 from fleetbench.agent.backends.occupancy import GpuMonitor
+from fleetbench.agent.backends.ports import with_ports
 from fleetbench.schemas.device import Device, Fault
 from fleetbench.schemas.result import Status, Telemetry
 
@@ -32,6 +34,15 @@ _RECOVERY_ACTIONS = {
     2: "node_reboot",
     3: "drain_p2p",
     4: "drain_and_reset",
+}
+# Fields that count the nanoseconds of each slowdown. Earlier drivers give their ids other meanings.
+_SLOWDOWN_FIELDS = {"sw_thermal_s": 269, "hw_thermal_s": 270, "power_brake_s": 271}
+_SLOWDOWN_DRIVER = (580, 82)
+# Hopper counts an error for each link. Older cards have a field for the total.
+_NVLINK_FIELDS = {
+    "nvlink_replays": (161, [52]),
+    "nvlink_recoveries": (162, [59]),
+    "nvlink_crc_errors": (163, [38, 45]),
 }
 # Errors that say that the card is sick. All others say that it, or this caller, lacks a sensor.
 _SENSOR_ERRORS = {
@@ -160,7 +171,8 @@ class NvmlMonitor(GpuMonitor):
             pynvml.nvmlDeviceRegisterEvents(self._card, kind, self._events)
         except pynvml.NVMLError:
             self._events = None
-        self._log = KernelLog("nvidia", address) if (address := _address(self._card)) else None
+        self._address = _address(self._card)
+        self._log = KernelLog("nvidia", self._address) if self._address else None
         self._errors: set[int] = set()
 
     def sample(self) -> Telemetry:
@@ -200,10 +212,7 @@ class NvmlMonitor(GpuMonitor):
         pending = rows[2] if rows else self._probe(pynvml.nvmlDeviceGetRetiredPagesPendingStatus)
         banks = ask(pynvml.nvmlDeviceGetRowRemapperHistogram)
         limit = ask(pynvml.nvmlDeviceGetPowerManagementDefaultLimit)
-        links = [
-            self._probe(pynvml.nvmlDeviceGetNvLinkState, link)
-            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
-        ]
+        replays = ask(pynvml.nvmlDeviceGetPcieReplayCounter)
         reading = replace(
             self.sample(),
             ecc_corrected=count(corrected, pynvml.NVML_VOLATILE_ECC),
@@ -218,15 +227,44 @@ class NvmlMonitor(GpuMonitor):
             full_banks=banks.none if banks else None,
             sram_threshold_exceeded=self._is_sram_worn(),
             recovery_action=self._recovery_action(),
-            pcie_replays=ask(pynvml.nvmlDeviceGetPcieReplayCounter),
-            nvlinks=None if set(links) == {None} else sum(map(bool, links)),
+            pcie_replays=replays,
+            pcie_replays_since_load=replays,
+            **self._slowdowns(),
+            **self._nvlinks(),
             default_power_limit_w=limit / 1000 if limit else None,
             top_clock_mhz=self._top_clock_mhz(),
             max_pcie_gen=self._probe(pynvml.nvmlDeviceGetMaxPcieLinkGeneration),
             fabric_state=self._fabric_state(),
             sensor_error=self._sensor_error(),  # last, as it sums up the other calls
         )
-        return self._log.added_to(reading) if self._log else reading
+        if not (self._log and self._address):
+            return reading
+        return with_ports(self._log.added_to(reading), self._address)
+
+    def _slowdowns(self) -> dict[str, Any]:
+        release = re.findall("[0-9]+", _ask(pynvml.nvmlSystemGetDriverVersion) or "")
+        if tuple(map(int, release)) < _SLOWDOWN_DRIVER:
+            return {}
+        counts = {name: self._field(field) for name, field in _SLOWDOWN_FIELDS.items()}
+        return {name: count / 1e9 for name, count in counts.items() if count is not None}
+
+    def _nvlinks(self) -> dict[str, Any]:
+        """How many are active, and the errors of all."""
+        states = {
+            link: state
+            for link in range(pynvml.NVML_NVLINK_MAX_LINKS)
+            if (state := self._probe(pynvml.nvmlDeviceGetNvLinkState, link)) is not None
+        }
+        if not states:
+            return {}
+        found: dict[str, Any] = {"nvlinks": sum(map(bool, states.values()))}
+        for name, (of_link, totals) in _NVLINK_FIELDS.items():
+            counts = self._fields([(of_link, link) for link in states])
+            # The sum of only some links would seem to grow when the others answer again.
+            if None in counts:
+                counts = self._fields(totals)
+            found[name] = None if None in counts else sum(counts)
+        return found
 
     def _top_clock_mhz(self) -> int | None:
         """None for a share of a card, whose load does not decide the card's clock and power."""
@@ -308,8 +346,13 @@ class NvmlMonitor(GpuMonitor):
         return int(memory.used) if memory else 0
 
     def _field(self, field: int) -> int | None:
-        values = self._probe(pynvml.nvmlDeviceGetFieldValues, [field])
-        return int(values[0].value.uiVal) if values and not values[0].nvmlReturn else None
+        count: int | None = self._fields([field])[0]
+        return count
+
+    def _fields(self, fields: Sequence[int | tuple[int, int]]) -> list[Any]:
+        """A count or None for each. A pair names a field and a link."""
+        values = self._probe(pynvml.nvmlDeviceGetFieldValues, fields)
+        return [_count(value) for value in values] if values else [None] * len(fields)
 
     def _xids(self) -> tuple[int, ...] | None:
         if self._events is None:
@@ -318,6 +361,14 @@ class NvmlMonitor(GpuMonitor):
         while len(found) < 100 and (event := _ask(pynvml.nvmlEventSetWait_v2, self._events, 0)):
             found.append(event.eventData)
         return tuple(found)
+
+
+def _count(field: Any) -> int | None:
+    if field.nvmlReturn:
+        return None
+    wide = (pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG, pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG)
+    count = int(field.value.ullVal if field.valueType in wide else field.value.uiVal)
+    return count if count < 2**63 else None  # no column holds more, and no counter gets there
 
 
 def _ask(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -8,6 +8,7 @@ after the PCIe link.
 import ctypes
 import dataclasses
 import re
+import threading
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from typing import Any, Literal
 from fleetbench.agent.backends.hip.kfd import Card
 from fleetbench.agent.backends.kernel_log import KernelLog
 from fleetbench.agent.backends.occupancy import GpuMonitor
+from fleetbench.agent.backends.ports import with_ports
 from fleetbench.schemas.result import Telemetry
 
 try:
@@ -37,6 +39,7 @@ _METRICS = (
 )
 _UNSUPPORTED = 0xFFFF
 _PCIE_GENERATIONS = {25: 1, 50: 2, 80: 3, 160: 4, 320: 5, 640: 6}  # by tenths of GT/s
+_STARTING = threading.Lock()  # a node's cards are read on a thread each
 
 
 class SmiMonitor(GpuMonitor):
@@ -70,12 +73,14 @@ class SmiMonitor(GpuMonitor):
         sample = self.sample()
         errors = self._ask("amdsmi_get_gpu_total_ecc_count") if sample.ecc_enabled else None
         cap = self._ask("amdsmi_get_power_cap_info", 0)
+        replays = self._card.replays()
         sample = dataclasses.replace(
-            self._log.added_to(sample),
+            with_ports(self._log.added_to(sample), self._card.pci_bus_id),
             ecc_corrected=errors.correctable_count if errors else None,
             ecc_uncorrected=errors.uncorrectable_count if errors else None,
             ecc_uncorrected_since_load=errors.uncorrectable_count if errors else None,
-            pcie_replays=self._card.replays(),
+            pcie_replays=replays,
+            pcie_replays_since_load=replays,
             default_power_limit_w=(cap and cap.default_power_cap / 1e6) or None,
             top_clock_mhz=self._card.top_clock_mhz,
             max_pcie_gen=self._generation("max"),
@@ -125,8 +130,9 @@ class SmiMonitor(GpuMonitor):
 
 def _find(pci_bus_id: str) -> Any:
     """By PCI address, since AMD SMI's order is not HIP's and it ignores visibility masks."""
-    if not _ask("amdsmi_init", amdsmi.amdsmi_init_flags_t.AMDSMI_INIT_AMD_GPUS):
-        return None
+    with _STARTING:
+        if not _ask("amdsmi_init", amdsmi.amdsmi_init_flags_t.AMDSMI_INIT_AMD_GPUS):
+            return None
     domain, bus, device, function = (int(part, 16) for part in re.split("[:.]", pci_bus_id))
     address = amdsmi.amdsmi_bdf_t(as_uint=domain << 16 | bus << 8 | device << 3 | function)
     return _ask("amdsmi_get_processor_handle_from_bdf", address)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from fleetbench.agent.backends import kernel_log, occupancy
+from fleetbench.agent.backends import kernel_log, occupancy, ports
 from fleetbench.agent.backends.cuda import nvml
 from fleetbench.agent.backends.hip import kfd
 
@@ -94,6 +94,7 @@ class StandInNvml:
 def machine(monkeypatch, tmp_path):
     stand_in = StandInNvml()
     monkeypatch.setattr(nvml, "pynvml", stand_in)
+    monkeypatch.setattr(ports, "ROOT", tmp_path)
     monkeypatch.setattr(kernel_log, "LOG", tmp_path / "kmsg")
     monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
     return stand_in
@@ -103,6 +104,7 @@ def machine(monkeypatch, tmp_path):
 def root(tmp_path, monkeypatch):
     """An empty /sys and /dev for `amdgpu.plug`, on a machine with no mask."""
     monkeypatch.setattr(kfd, "ROOT", tmp_path)
+    monkeypatch.setattr(ports, "ROOT", tmp_path)
     monkeypatch.setattr(kernel_log, "LOG", tmp_path / "kmsg")
     monkeypatch.setattr(occupancy, "_SETTLE_S", 0)
     for layer in ("ROCR", "HIP", "CUDA"):

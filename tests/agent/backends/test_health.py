@@ -49,7 +49,7 @@ def fabric(state, status=pynvml.NVML_SUCCESS):
 
 
 def recovery(action):
-    return lambda ids: [field(action if ids == [230] else 0)]
+    return lambda ids: [field(action if one == 230 else 0) for one in ids]
 
 
 SOUND = {

@@ -16,11 +16,25 @@ def monitor(allocated=0):
 
 
 def field(value, status=pynvml.NVML_SUCCESS):
-    return SimpleNamespace(nvmlReturn=status, value=SimpleNamespace(uiVal=value))
+    answer = pynvml.c_nvmlFieldValue_t(nvmlReturn=status)
+    if value < 2**32:
+        answer.value.ullVal = 2**64 - 1  # the half that a narrow value leaves is not ours to read
+        answer.valueType, answer.value.uiVal = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT, value
+    else:
+        answer.valueType, answer.value.ullVal = pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, value
+    return answer
+
+
+def only(known):
+    """Answers these fields, and no others."""
+    refusal = field(7, pynvml.NVML_ERROR_NOT_SUPPORTED)
+    return lambda ids: [field(known[one]) if one in known else refusal for one in ids]
 
 
 def test_sensors_come_in_our_units(machine):
     fields = {pynvml.NVML_FI_DEV_POWER_INSTANT: 698_500, pynvml.NVML_FI_DEV_MEMORY_TEMP: 71}
+    fields[pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN] = 90 * 10**9
+    fields[pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN] = 10**9 // 2
     machine.add(
         ClockInfo={pynvml.NVML_CLOCK_SM: 1410, pynvml.NVML_CLOCK_MEM: 2619}.get,
         FieldValues=lambda ids: [field(fields.get(one, 0)) for one in ids],
@@ -59,7 +73,47 @@ def test_sensors_come_in_our_units(machine):
         recovery_action="none",
         sensor_error="none",
         xids=(),
+        sw_thermal_s=90,
+        hw_thermal_s=0.5,
+        power_brake_s=0,
     )
+
+
+@pytest.mark.parametrize(("driver", "seconds"), [("580.65.06", None), ("580.126.09", 6)])
+def test_slowdowns_are_not_read_from_a_driver_whose_field_means_something_else(
+    machine, driver, seconds
+):
+    machine.nvmlSystemGetDriverVersion = lambda: driver
+    brake = pynvml.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN
+    machine.add(FieldValues=only({brake: 6 * 10**9}))
+    assert monitor().health().power_brake_s == seconds
+
+
+HOPPER = {
+    (getattr(pynvml, f"NVML_FI_DEV_NVLINK_ERROR_DL_{kind}"), link): count
+    for kind, count in (("REPLAY", 1), ("RECOVERY", 2), ("CRC", 3))
+    for link in range(4)
+}
+AMPERE = {
+    getattr(pynvml, f"NVML_FI_DEV_NVLINK_{kind}_ERROR_COUNT_TOTAL"): count
+    for kind, count in (("REPLAY", 4), ("RECOVERY", 8), ("CRC_FLIT", 5), ("CRC_DATA", 7))
+}
+
+
+@pytest.mark.parametrize(
+    ("known", "counts"),
+    [(HOPPER, (4, 8, 12)), (AMPERE, (4, 8, 12)), (dict([*HOPPER.items()][1:]), (None, 8, 12))],
+)
+def test_nvlink_errors_are_summed_over_all_links_or_not_at_all(machine, known, counts):
+    def state(link):
+        if link >= 4:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_INVALID_ARGUMENT)
+        return link > 0
+
+    machine.add(NvLinkState=state, FieldValues=only(known))
+    read = monitor().health()
+    assert (read.nvlink_replays, read.nvlink_recoveries, read.nvlink_crc_errors) == counts
+    assert read.nvlinks == 3
 
 
 def test_what_a_card_does_not_report_is_none_and_power_falls_back_to_the_average(machine):
