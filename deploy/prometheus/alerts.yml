@@ -1,5 +1,5 @@
 # For the file that `fleetbench submit --prometheus FILE` refreshes. The figures change once a run,
-# so only the rule on missing metrics waits.
+# so only the rules on missing metrics and on a backlog wait.
 groups:
   - name: fleetbench
     rules:
@@ -42,6 +42,17 @@ groups:
             Action: {{ $labels.action }}.
           description: "See `fleetbench report device {{ $labels.device_id }}`."
 
+      - alert: FleetbenchBadLink
+        expr: >-
+          sum by (node, device_id, action, cause_code) (
+          fleetbench:failure{kind="link", action=~"replace|reset|inspect"})
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.device_id }} of {{ $labels.node }} has a bad link ({{ $labels.cause_code }}).
+            Action: {{ $labels.action }}.
+          description: "See `fleetbench report device {{ $labels.device_id }}`."
+
       - alert: FleetbenchSlowGpu
         expr: >-
           sum by (node, device_id, action, cause_code) (
@@ -69,7 +80,7 @@ groups:
         expr: >-
           sum by (node, device_id, action, cause_code) (
           fleetbench:failure{kind!~"corruption|missing|history|peer|reference|fleet"} unless
-          fleetbench:failure{kind=~"health|failure|intermittent", action=~"replace|reset|inspect"})
+          fleetbench:failure{kind=~"health|failure|intermittent|link", action=~"replace|reset|inspect"})
         labels: {severity: warning}
         annotations:
           summary: >-
@@ -83,6 +94,26 @@ groups:
         annotations:
           summary: "Nodes with GPUs that have no recent verified result: {{ $value }}"
           description: "See `fleetbench report nodes`."
+
+      - alert: FleetbenchFleetOverdue
+        # A few nodes are always in a long job or in repair. A twentieth means that tests fall behind.
+        expr: fleetbench_verified_ratio < 0.95
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of GPUs were verified within --max-age"
+          description: >-
+            `fleetbench_node_overdue` names the nodes. See whether the runs' holds get their turn.
+
+      - alert: FleetbenchHealthSilent
+        # Only where health has been read regularly.
+        expr: >-
+          time() - fleetbench_last_health_timestamp_seconds > 3 * 3600 and
+          changes(fleetbench_last_health_timestamp_seconds[3d]) >= 24
+        labels: {severity: warning}
+        annotations:
+          summary: "The health of no GPU has been read for three hours"
+          description: "Check the hourly job and the standing workers, and `fleetbench runs`."
 
       - alert: FleetbenchSilent
         # Two nights, and an hour to spare.

@@ -3,6 +3,8 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: fleetbench
+  labels:
+    release: kube-prometheus-stack  # that chart reads only what bears the name of its Helm release
 spec:
   selector:
     matchLabels:

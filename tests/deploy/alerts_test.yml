@@ -7,6 +7,8 @@ tests:
     input_series:
       - {series: fleetbench_last_run_timestamp_seconds, values: 0x600}
       - {series: fleetbench_last_verified_timestamp_seconds, values: 0x600}
+      - {series: fleetbench_last_health_timestamp_seconds, values: 0x600}
+      - {series: fleetbench_verified_ratio, values: 0.99x600}
       - {series: fleetbench_damaged_files, values: 0x600}
       - {series: 'fleetbench_nodes{verdict="incomplete"}', values: 0x600}
       - {series: 'fleetbench_nodes{verdict="pass"}', values: 1x600}
@@ -31,6 +33,7 @@ tests:
       - {series: 'fleetbench_device_finding{severity="fail",kind="missing",node="e",device_id="GPU-e",action="inspect"}', values: 1x2}
       - {series: 'fleetbench_device_finding{severity="warn",kind="health",node="f",device_id="GPU-f",action="inspect"}', values: 1x2}
       - {series: 'fleetbench_device_finding{severity="fail",kind="fleet",node="g",device_id="GPU-g",sku="L4"}', values: 1x2}
+      - {series: 'fleetbench_device_finding{severity="fail",kind="link",node="i",device_id="GPU-i",action="inspect"}', values: 1x2}
       - {series: 'fleetbench_device_finding{severity="fail",kind="fleet",node="h",device_id="GPU-h",sku="L4"}', values: 1x2}
     promql_expr_test:
       - expr: count by (alertname, node, severity) (ALERTS{alertstate="firing"})
@@ -41,6 +44,7 @@ tests:
           - {labels: '{alertname="FleetbenchNodeFails",node="c",severity="warning"}', value: 1}
           - {labels: '{alertname="FleetbenchSickGpu",node="d",severity="critical"}', value: 1}
           - {labels: '{alertname="FleetbenchGpuVanished",node="e",severity="critical"}', value: 1}
+          - {labels: '{alertname="FleetbenchBadLink",node="i",severity="critical"}', value: 1}
           - {labels: '{alertname="FleetbenchFleetMoved",severity="warning"}', value: 1}
           - {labels: '{alertname="FleetbenchNodesUntested",severity="info"}', value: 1}
           - {labels: '{alertname="FleetbenchStoreDamaged",severity="warning"}', value: 1}
@@ -52,6 +56,21 @@ tests:
             exp_annotations:
               summary: "GPU-b of b is slow (heat). Action: inspect."
               description: See `fleetbench report device GPU-b`.
+
+  - name: tests fall behind, and the hourly readings stop after 30 hours
+    interval: 5m
+    input_series:
+      - {series: fleetbench_last_run_timestamp_seconds, values: 0x600}
+      - {series: fleetbench_verified_ratio, values: 0.8x600}
+      - {series: fleetbench_last_health_timestamp_seconds, values: 0+300x360 108000x100}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 5h, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 32h
+        exp_samples: [{labels: '{alertname="FleetbenchFleetOverdue"}', value: 1}]
+      - expr: count(ALERTS{alertname="FleetbenchHealthSilent"})
+        eval_time: 34h
+        exp_samples: [{labels: '{}', value: 1}]
 
   - name: no metrics
     interval: 5m

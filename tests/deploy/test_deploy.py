@@ -14,7 +14,7 @@ import yaml
 from fleetbench.agent.cluster import bootstrap
 from fleetbench.cli.app import create_app
 from fleetbench.plumbing.text import parse_duration
-from tests.deploy import kuberay
+from tests.deploy import kuberay, prometheus_rule
 from tests.tools import need
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +23,7 @@ DOCKERFILES = sorted(DEPLOY.glob("docker/*.Dockerfile"))
 MANIFESTS = [DEPLOY / "kuberay" / name for name in ("cluster.yaml", "nightly.yaml")]
 SERVICES = sorted(DEPLOY.glob("systemd/*.service"))
 SLURM, ALERTS = DEPLOY / "slurm" / "fleetbench.sbatch", DEPLOY / "prometheus" / "alerts.yml"
+MONITOR = DEPLOY / "prometheus" / "podmonitor.yaml"
 PROLOG, GATED_JOB = DEPLOY / "slurm" / "gate.sh", DEPLOY / "kubernetes" / "gated-job.yaml"
 CLUSTER, NIGHTLY = (yaml.safe_load(path.read_text())["spec"] for path in MANIFESTS)
 
@@ -110,6 +111,14 @@ def test_alerts_pass_promtool_and_fire_when_they_should():
     check("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
+def test_the_operator_gets_the_same_alerts_and_kube_prometheus_stack_selects_both_files():
+    cure = "run `python -m tests.deploy.prometheus_rule`"
+    assert prometheus_rule.RULE.read_text() == prometheus_rule.manifest(), cure
+    rule, monitor = (yaml.safe_load(path.read_text()) for path in (prometheus_rule.RULE, MONITOR))
+    assert rule["spec"] == yaml.safe_load(ALERTS.read_text())
+    assert rule["metadata"]["labels"]["release"] == monitor["metadata"]["labels"]["release"]
+
+
 def test_alerts_use_metrics_that_exist():
     import fleetbench
 
@@ -161,7 +170,7 @@ def test_those_checks_refuse_what_the_operator_would(sound, spoilt, field):
 
 
 def test_the_monitor_scrapes_the_heads_exporter_and_keeps_our_labels():
-    monitor = yaml.safe_load((DEPLOY / "prometheus" / "podmonitor.yaml").read_text())["spec"]
+    monitor = yaml.safe_load(MONITOR.read_text())["spec"]
     *_, exporter = CLUSTER["headGroupSpec"]["template"]["spec"]["containers"]
     (port,) = exporter["ports"]
     assert monitor["podMetricsEndpoints"] == [{"port": port["name"], "honorLabels": True}]
