@@ -10,9 +10,13 @@ LATEST = "latest"
 
 
 def find_runs(database: Database, name: str) -> list[str]:
-    """The run with this id, the latest of all, or all with this tag, oldest first."""
+    """The run with this id, the latest, or all with this tag, oldest first.
+
+    An hourly reading of health would nearly always be the latest, so any other run comes first.
+    """
     conditions = (
         "run_id = $name",
+        "lower($name) = 'latest' AND place = (SELECT max(place) FROM loaded_runs)",
         "lower($name) = 'latest' AND place = (SELECT max(place) FROM run_order)",
         """run_id IN (SELECT run_id FROM results WHERE tag = $name)
            QUALIFY is_counted OR NOT bool_or(is_counted) OVER ()""",

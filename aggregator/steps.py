@@ -103,7 +103,8 @@ def preamble(sources: Mapping[str, str]) -> str:
     """What the steps build on: a view of each source, and the macros."""
     views = (f"CREATE VIEW {name} AS {sql};" for name, sql in sources.items())
     files = (_FOLDER / "macros" / name for name in ("thresholds.sql", "common.sql"))
-    return "\n".join([*views, "", *_unit_macro(), *(file.read_text("utf-8") for file in files)])
+    macros = (*_unit_macro(), _passive_macro(), *(file.read_text("utf-8") for file in files))
+    return "\n".join([*views, "", *macros])
 
 
 def _union_of_rules() -> str:
@@ -114,6 +115,12 @@ def _union_of_rules() -> str:
     return (
         f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rest}\n);"
     )
+
+
+def _passive_macro() -> str:
+    """`is_passive` says whether a row's operation only reads sensors."""
+    passive = ", ".join(constant(op) for op, kind in ops.operations().items() if kind.is_passive)
+    return f"CREATE MACRO is_passive(op) AS coalesce(op IN ({passive}), false);"
 
 
 def _unit_macro() -> Iterator[str]:

@@ -66,6 +66,8 @@ class _Layout:
             self._names.insert(2, "unsupported")
         if any(row["pct_of_peak"] is not None for row in rows):
             self._names.append("peak")
+        if any(row["read"] for row in rows) and not any(row["verified"] for row in rows):
+            self._names = ["case", "read", "failed", "missing"]
         if text_width() < WIDTH and not any(row["failed"] or row["missing"] for row in rows):
             self._names = [name for name in self._names if name not in ("failed", "missing")]
         self._right = {i for i, name in enumerate(self._names) if name not in _LEFT}
@@ -91,11 +93,14 @@ class _Layout:
         cells = {
             "case": case_name(row["case_id"], row["impl"]),
             "verified": f"{row['verified']}/{row['expected']}",
+            "read": f"{row['read']}/{row['expected']}",
             **{name: str(row[name]) for name in ("unsupported", "failed", "missing")},
             **{name: format_rate(row[name]) for name in ("median", "min", "max")},
             "unit": (row["verified"] and row["unit"]) or "",
             "peak": "" if row["pct_of_peak"] is None else f"{row['pct_of_peak']:.0f}%",
         }
+        if row["read"]:
+            cells["verified"] = f"{cells['read']} read"
         if limit := row["median"] and self._memory_limits.get((row["sku"], row["case_id"])):
             cells["peak"] = f"{row['median'] / limit:.0%} mem"
         return [cells[name] for name in self._names]

@@ -35,6 +35,8 @@ def conclusion(judged: Judgement, if_none: str = "No findings") -> Iterator[Line
     yield from damage(judged.damaged)
     yield from gaps(judged.gaps)
     yield from notes(judged.notes)
+    if judged.freshness.verified < judged.freshness.devices:  # else the tally says it
+        yield from notes([judged.freshness.sentence()])
     failing = list(dict.fromkeys(r["device_id"] for r in judged.findings if r["severity"] == FAIL))
     if judged.devices or failing:
         yield Line(_tally(judged, len(failing), if_none), Tone.GOOD if judged.ok else Tone.BAD)

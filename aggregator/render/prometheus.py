@@ -32,7 +32,7 @@ GAUGES = (
     Gauge(
         "last_run_timestamp_seconds",
         REPORTS,
-        "When the newest result of any status was made, or 0.",
+        "When the newest result of a test was made, whatever its status, or 0.",
         "SELECT coalesce(epoch(max(trusted_at)), 0) AS value FROM shown_latest",
     ),
     Gauge(
@@ -40,6 +40,24 @@ GAUGES = (
         REPORTS,
         "When the newest verified result was made, or 0.",
         "SELECT coalesce(epoch(max(last_verified_at)), 0) AS value FROM shown_devices",
+    ),
+    Gauge(
+        "last_health_timestamp_seconds",
+        REPORTS,
+        "When `--op health` last read a device, or 0.",
+        "SELECT coalesce(epoch(max(last_read_at)), 0) AS value FROM shown_devices",
+    ),
+    Gauge(
+        "verified_ratio",
+        REPORTS,
+        "The share of devices that were verified within --max-age.",
+        "SELECT share AS value FROM shown_freshness WHERE share IS NOT NULL",
+    ),
+    Gauge(
+        "node_overdue",
+        REPORTS,
+        "A node's devices that were not verified within --max-age, if it has any.",
+        "SELECT node, overdue AS value FROM shown_nodes WHERE overdue > 0",
     ),
     Gauge(
         "nodes",

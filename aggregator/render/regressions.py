@@ -68,6 +68,8 @@ def _passing(node: Row) -> int:
 def node_conclusion(judged: Judgement) -> Iterator[Line]:
     yield from damage(judged.damaged)
     yield from notes(judged.notes)
+    if judged.freshness.devices:
+        yield from notes([judged.freshness.sentence()])
     counts = Counter(row["verdict"] for row in judged.rows)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in reversed(_TONES))
     yield Line(

@@ -65,9 +65,10 @@ def _status(row: Row) -> str | None:
 
 def _verdict(report: Report) -> tuple[str, ...]:
     """The counts of results, and then those of devices."""
-    names = ("verified", "unsupported", "failed", "missing")
+    names = ("verified", "read", "unsupported", "failed", "missing")
     totals = {name: sum(row[name] for row in report.coverage) for name in names}
-    counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == "verified"]
+    always = "read" if totals["read"] else "verified"
+    counts = [f"{n:,} {name}" for name, n in totals.items() if n or name == always]
     subject = f"Run {report.run_id}" if report.run_id else "Latest results"
     summary = f"{subject}: {', '.join(counts)}" if report.coverage else "No results"
     failing = {row["device_id"] for row in report.device_findings if row["severity"] == FAIL}

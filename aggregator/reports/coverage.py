@@ -1,17 +1,17 @@
 """The coverage report: of one run, or of the fleet as last seen."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.reports.findings import has_failure, regression_report
+from fleetbench.aggregator.reports.findings import Judgement, has_failure, regression_report
 from fleetbench.aggregator.reports.skus import memory_limits
 from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.scope import Shown
 from fleetbench.aggregator.store.snapshot import Damage
-from fleetbench.plumbing.text import abridge, format_minute, plural
+from fleetbench.plumbing.text import abridge
 from fleetbench.schemas.skus import Catalogue, load_catalogue
 
 _COVERAGE_ORDER = (
@@ -112,17 +112,19 @@ def coverage_report(shown: Shown, catalogue: Catalogue | None = None) -> Report:
     )
     troubles = database.fetch(_TROUBLES)
     # Tonight's `busy` does not undo what was measured before.
-    has_verified = any(row["verified"] for row in covered) if shown.runs else judged.devices
+    has_measured = judged.devices > 0
+    if shown.runs:
+        has_measured = any(row["verified"] or row["read"] for row in covered)
     return Report(
         shown.run_id,
         covered,
         findings=_group(troubles, excused=False),
         excused=_group(troubles, excused=True),
-        nothing_measured=None if has_verified else _why_nothing(database),
+        nothing_measured=None if has_measured else _why_nothing(database),
         skus={row.pop("sku"): Population(**row) for row in populations},
         burns=_burns(shown) if shown.runs else Rows(),
         regressions=judged.rows,
-        notes=(*(() if shown.runs else _stale(database)), *judged.notes),
+        notes=_notes(shown, judged, covered),
         device_findings=judged.findings,
         memory_limits=memory_limits(database, catalogue or load_catalogue(None), covered),
     )
@@ -133,19 +135,28 @@ def of_nothing(why: str) -> Report:
     return Report(None, Rows(), findings=(), excused=(), nothing_measured=why, skus={})
 
 
-def _stale(database: Database) -> tuple[str, ...]:
-    (stale,) = database.fetch(
-        """SELECT count(*) AS devices, min(last_verified_at) AS oldest, now() - max_age() AS recent,
-               list(DISTINCT node ORDER BY node) FILTER (node IS NOT NULL) AS nodes
-           FROM shown_devices WHERE standing = 'stale' AND last_verified_at IS NOT NULL"""
+def _notes(shown: Shown, judged: Judgement, covered: Rows) -> tuple[str, ...]:
+    if not shown.runs:
+        fresh = judged.freshness
+        return (*([fresh.sentence()] if fresh.verified < fresh.devices else []), *judged.notes)
+    unlogged = tuple(_unread_logs(shown)) if any(row["read"] for row in covered) else ()
+    if shown.database.fetch("FROM tried WHERE NOT is_passive(op) LIMIT 1"):
+        return (*unlogged, *judged.notes)
+    return (*shown.notes, *unlogged)  # a reading of health has nothing to say on speed
+
+
+def _unread_logs(shown: Shown) -> Iterator[str]:
+    rows = shown.database.fetch(
+        """SELECT DISTINCT node FROM results_in($runs)
+           WHERE status = 'read' AND logged_events IS NULL AND node NOT NULL
+           ORDER BY naturally(node)""",
+        runs=shown.runs,
     )
-    if not stale["devices"]:
-        return ()
-    where = f" on {abridge(stale['nodes'], 6)}" if stale["nodes"] else ""
-    return (
-        f"Stale: {plural(stale['devices'], 'device')}{where}, not verified since "
-        f"{format_minute(stale['recent'])}. The oldest result is of {stale['oldest']:%Y-%m-%d}.",
-    )
+    if rows:
+        yield (
+            f"The kernel's log cannot be read on {abridge([row['node'] for row in rows], 6)}, so "
+            "Xids and like faults go unseen there. Run as root, or give access to /dev/kmsg."
+        )
 
 
 def _burns(shown: Shown) -> Rows:
@@ -161,6 +172,8 @@ def _burns(shown: Shown) -> Rows:
 
 def _why_nothing(database: Database) -> str:
     found = database.fetch("SELECT DISTINCT status, reason FROM tried ORDER BY ALL")
+    if not found and database.fetch("FROM shown_devices WHERE last_read_at NOT NULL LIMIT 1"):
+        return "the store holds only readings of health"
     if not found:
         return "the store holds no results"
     if any(row["status"] != "unsupported" for row in found):

@@ -107,8 +107,10 @@ def _identity(database: Database, device: Mapping[str, str]) -> dict[str, Any]:
                        COLUMNS('^(serial|vbios|driver_version|remapped_rows)$|_lifetime$|^tested_'),
                        (place, measured_at)
                    ),
+                   arg_max(COLUMNS('_thermal_s$|^power_brake_s$|^nvlink_'), measured_at),
+                   max(measured_at) FILTER (status_of(op, status) = 'read') AS last_read_at,
                    min(measured_at) AS first_seen_at,
-                   count(DISTINCT run_id) AS runs,
+                   count(DISTINCT run_id) FILTER (NOT is_passive(op)) AS runs,
                    count(*) FILTER (is_failed(status)) AS failures,
                    sum(ecc_corrected) AS ecc_corrected, sum(ecc_uncorrected) AS ecc_uncorrected,
                    list_sort(list_distinct(flatten(list(xids) FILTER (xids IS NOT NULL)))) AS xids
@@ -131,8 +133,10 @@ def _faulty_units(database: Database) -> Rows:
 
 def _history(database: Database, device: Mapping[str, str], since: datetime | None) -> Rows:
     runs = database.fetch(
-        f"""(SELECT run_id FROM own GROUP BY run_id ORDER BY max(place) DESC
-                LIMIT {RECENT_RUNS})
+        f"""(SELECT run_id FROM own WHERE NOT is_passive(op) GROUP BY run_id
+                ORDER BY max(place) DESC LIMIT {RECENT_RUNS})
+            UNION
+            SELECT arg_max(run_id, place) FROM own WHERE is_passive(op)
             UNION
             SELECT run_id FROM findings WHERE device_id = $device_id AND kind = 'corruption'
             UNION

@@ -9,7 +9,7 @@ from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.scope import Shown
 from fleetbench.aggregator.store.snapshot import Damage
 from fleetbench.plumbing.errors import unknown
-from fleetbench.plumbing.text import plural
+from fleetbench.plumbing.text import abridge, format_duration, plural
 
 POWER_LIMIT = "power_limit"
 FAIL = "fail"
@@ -27,6 +27,28 @@ class Counts(NamedTuple):
     passing: int = 0
 
 
+class Freshness(NamedTuple):
+    """The row of sql/reports/shown_freshness.sql."""
+
+    devices: int = 0
+    verified: int = 0
+    """Within `--max-age`, whatever their verdict."""
+    share: float | None = None
+    overdue_nodes: Sequence[str] = ()
+    """Those that have waited longest come first."""
+    max_age_s: float = 0.0
+
+    def sentence(self) -> str:
+        days, rest_s = divmod(round(self.max_age_s), 86400)
+        age = plural(days, "day") if days and not rest_s else format_duration(self.max_age_s)
+        pct = 1000 * self.verified // max(self.devices, 1) / 10  # down, so that 100% means all
+        share = f"within {age}: {self.verified:,} of {plural(self.devices, 'device')} ({pct:g}%)."
+        if not (stale := self.devices - self.verified):
+            return f"Verified {share}"
+        where = f" on {abridge(self.overdue_nodes, 6)}" if self.overdue_nodes else ""
+        return f"Stale: {plural(stale, 'device')}{where}, overdue for a test. Verified {share}"
+
+
 @dataclass(frozen=True)
 class Judgement:
     rows: Rows = field(hash=False)
@@ -40,6 +62,7 @@ class Judgement:
     gaps: Rows = field(default_factory=Rows, hash=False)
     """A row for each device that was due and was not measured, with its `status` and `reason`."""
     counts: Counts = field(default_factory=Counts)
+    freshness: Freshness = field(default_factory=Freshness, hash=False)
 
     @property
     def damaged(self) -> tuple[Damage, ...]:
@@ -68,7 +91,8 @@ def findings_report(shown: Shown) -> Judgement:
     )
     is_well = bool(verified["devices"]) and not (has_failure(found) or gaps or found.damaged)
     notes = (*shown.notes, *_older_findings(shown), *speed_note(database))
-    return Judgement(found, is_well, verified["devices"], notes, found, gaps, count(database))
+    counts, fresh = count(database), freshness(database)
+    return Judgement(found, is_well, verified["devices"], notes, found, gaps, counts, fresh)
 
 
 def regression_report(shown: Shown) -> Judgement:
@@ -91,6 +115,10 @@ def count(database: Database) -> Counts:
            GROUP BY standing"""
     )
     return Counts(**{row["standing"]: row["devices"] for row in rows})
+
+
+def freshness(database: Database) -> Freshness:
+    return Freshness(**database.fetch("FROM shown_freshness")[0])
 
 
 def speed_note(database: Database) -> Iterator[str]:

@@ -33,7 +33,9 @@ def runs(store: StoreOption = None, format: FormatOption = Format.TABLE) -> None
     """List the stored runs, oldest first."""
     rows = fleetbench.runs(store)
     if format is Format.TABLE:  # within 100 columns; the id holds the time of the start
-        left_out = ("tag", "source", "started_at", "ended_at", "expected", "retired")
+        left_out = {"tag", "source", "started_at", "ended_at", "expected", "retired"}
+        if not any(row["read"] for row in rows):
+            left_out.add("read")
         rows.columns = (*(name for name in rows.columns if name not in left_out), "tag")
     _print(rows, format)
 

@@ -26,6 +26,7 @@ NOTICES = "notices"
 # Slower than its past, its peers and the reference are one alert.
 _KINDS = dict.fromkeys(("history", "peer", "reference"), "slow")
 _KINDS |= {"fleet": "slow across the fleet", "missing": "lost"}
+_GAPS = (Status.BUSY, Status.LOST)
 _MOST_REASONS, _MOST_NAMES = 8, 4
 
 
@@ -153,8 +154,16 @@ def _ended(unseen: Sequence[Alert], report: Report, database: Database) -> list[
     slowed = "SELECT DISTINCT sku FROM findings WHERE kind = 'fleet' AND severity = 'fail'"
     still_slow = {row["sku"] for row in database.fetch(slowed)}
 
+    # A reading of health shows that a device is there. It does not stand in for a test.
+    untested = set()
+    if not any(row["verified"] for row in report.coverage):
+        sql = "SELECT device_id FROM verdicts WHERE standing IN ('failing', 'not_measured')"
+        untested = {row["device_id"] for row in database.fetch(sql)}
+
     def has_ended(alert: Alert) -> bool:
         if alert.subject in still_slow:
+            return False
+        if alert.subject in untested and (alert.is_nameless or alert.kind in _GAPS):
             return False
         if alert.is_nameless:
             return alert.node in passed

@@ -48,9 +48,9 @@ class History:
                     "device_id": f"GPU-{device}x",
                     **columns,
                 }
-                if row["status"] == "ok":
+                if row["status"] == "ok" and rate is not None:
                     row["tflops"] = rate * self._rng.normal(1, self._noise)
-                else:
+                elif row["status"] != "ok":
                     row |= {"input_digest": None, "output_digest": None}
                 self._rows[number, row["device_id"], row["case_id"], row["impl"]] = row
         return self

@@ -12,7 +12,7 @@ WITH like_devices AS (
 before_the_cap AS (
     SELECT device_id, max(earlier.power_limit_w) AS earlier_w, max(last_place) + 1 AS capped_from
     FROM device_facts AS earlier JOIN device_readings AS now USING (device_id)
-    WHERE is_capped(now.power_limit_w, earlier.power_limit_w)
+    WHERE is_loaded AND is_capped(now.power_limit_w, earlier.power_limit_w)
     GROUP BY device_id
 )
 SELECT

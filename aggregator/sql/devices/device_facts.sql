@@ -1,11 +1,27 @@
 -- One row for each device and combination of the facts below, with the first and the last run that
 -- had it. These facts seldom change, so a device's whole history makes only a few rows.
 CREATE TABLE device_facts AS
+WITH combinations AS (
+    SELECT
+        device_id, source, node, pci_bus_id, vendor, status, reason_code, node_is_whole,
+        is_passive(op) AS passive,
+        pcie_width, pcie_gen, max_pcie_gen, nvlinks, ports, port_gbps,
+        power_limit_w, default_power_limit_w, ecc_enabled,
+        min(place) AS first_place,
+        max(place) AS last_place,
+        max(trusted_at) AS last_at
+    FROM counted
+    GROUP BY ALL
+)
 SELECT
-    device_id, source, node, pci_bus_id, status, reason_code, node_is_whole,
-    pcie_width, pcie_gen, max_pcie_gen, nvlinks, power_limit_w, default_power_limit_w, ecc_enabled,
-    min(place) AS first_place,
-    max(place) AS last_place,
-    max(trusted_at) AS last_at
-FROM counted
-GROUP BY ALL;
+    combinations.* EXCLUDE (vendor, status, pcie_gen, pcie_width),
+    if(passive AND combinations.status = 'ok', 'read', combinations.status) AS status,
+    NOT (passive OR is_missing(combinations.status)) AS is_loaded,
+    -- An idle link slows down, and on AMD's cards it may narrow too.
+    if(is_loaded, pcie_gen, NULL) AS pcie_gen,
+    if(is_loaded OR vendor = 'nvidia', pcie_width, NULL) AS pcie_width,
+    -- All facts of a device's last run share this, and it sorts them from the oldest run.
+    (
+        read_time(max(last_at) OVER (PARTITION BY device_id, last_place), started_at), last_place
+    )::STRUCT(read_at TIMESTAMPTZ, place INTEGER) AS last_turn
+FROM combinations JOIN run_order ON place = last_place;

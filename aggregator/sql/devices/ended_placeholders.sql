@@ -6,6 +6,7 @@ WITH placeholders AS (
     SELECT
         device_id, last_seen.node, last_seen.status,
         gone.place IS NOT NULL AS is_gone,
+        due_place IS NULL AS was_only_read,
         coalesce(gone.place, last_seen.place) AS place
     FROM last_seen LEFT JOIN gone_devices AS gone USING (device_id)
     -- An import may give verified results with no SKU. Such a device is real.
@@ -15,7 +16,9 @@ nodes_since AS (
     SELECT
         node,
         max(last_place) FILTER (status = 'ok') AS passed_place,
-        max(last_place) FILTER (node_is_whole AND NOT is_missing(status)) AS whole_place
+        max(last_place) FILTER (node_is_whole AND is_loaded) AS whole_place,
+        max(last_place) FILTER (status = 'read') AS read_place,
+        max(last_place) FILTER (node_is_whole AND status = 'read') AS read_whole_place
     FROM device_facts WHERE node IN (SELECT node FROM placeholders)
     GROUP BY node
 ),
@@ -42,4 +45,6 @@ FROM counted_up JOIN nodes_since USING (node)
 -- A missing card is back when its node has gained one, or has all that an `--expect` file asks for.
 -- Any other fault of a placeholder is its node's, such as a driver's, and ends when the node
 -- passes.
-WHERE if(is_gone, cards_added >= cards_needed OR whole_place > place, passed_place > place);
+WHERE if(is_gone, cards_added >= cards_needed OR whole_place > place, passed_place > place)
+    -- A reading of health ends only what such readings found.
+    OR was_only_read AND if(is_gone, read_whole_place, read_place) > place;

@@ -17,9 +17,12 @@ times AS (
         max(last_at) FILTER (status NOT IN ('lost', 'pending')) AS last_seen_at,
         max(last_at) FILTER (status = 'ok') AS last_verified_at,
         max(last_place) FILTER (status = 'ok') AS verified_place,
-        -- A busy device is listed by its node, but has not shown that it works.
-        max(last_place) FILTER (NOT is_missing(status)) AS answered_place,
-        max(last_at) FILTER (NOT is_missing(status)) AS answered_at
+        max(last_at) FILTER (status = 'read') AS last_read_at,
+        -- The last run that had a test for it, whatever came of that.
+        max(last_place) FILTER (NOT passive) AS due_place,
+        -- A device that is busy or only read is there, but has not shown that it works.
+        max(last_place) FILTER (is_loaded) AS answered_place,
+        max(last_at) FILTER (is_loaded) AS answered_at
     FROM device_facts
     GROUP BY device_id
 )

@@ -17,6 +17,6 @@ WHERE is_latest AND state <> 'retired'
         AND verified_place > last_results.place) IS NOT true
     -- No later result can replace one that names no SKU, or an imported one that names no case. So
     -- those count only until their device's next run.
-    AND (last_results.place = device.place
+    AND (last_results.place IN (device.place, due_place)
         OR last_results.sku IS NOT NULL
             AND (dtype IS NOT NULL OR last_results.source <> 'superbench'));

@@ -6,7 +6,7 @@ SELECT
     arg_min(device_facts.pci_bus_id, device_facts.first_place) AS first_address,
     min(device_facts.first_place) AS came_in,
     max(last_place) AS last_in,
-    bool_or(NOT is_missing(device_facts.status)) AS has_answered
+    bool_or(is_loaded) AS has_answered
 FROM device_facts JOIN last_seen USING (device_id)
 WHERE device_facts.status NOT IN ('lost', 'pending') AND sku IS NOT NULL
     AND vendor IS DISTINCT FROM 'cpu'

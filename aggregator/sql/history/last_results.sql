@@ -1,13 +1,15 @@
--- One row for each series' last verified result, and for each test's latest result of any status.
+-- One row for each series' last verified result or reading of health, and for each test's latest
+-- result of any status.
 -- A test is one device, case and implementation, whatever the kernel.
 CREATE TABLE last_results AS
 WITH lasts AS (
     SELECT
-        series_id, status, any_value(hash(device_id, case_id, impl)) AS test_id,
+        series_id, status_of(any_value(op), counted.status) AS status,
+        any_value(hash(device_id, case_id, impl)) AS test_id,
         any_value(source = 'fleetbench') AS is_ours,
         max(place) AS place, arg_max(measured_at, place) AS measured_at
     FROM counted
-    GROUP BY series_id, status
+    GROUP BY series_id, counted.status
 ),
 wanted AS MATERIALIZED (
     SELECT
@@ -22,12 +24,13 @@ wanted AS MATERIALIZED (
         ) AS is_current
     FROM lasts
     WINDOW test AS (PARTITION BY test_id)
-    QUALIFY is_latest OR status = 'ok'
+    QUALIFY is_latest OR status IN ('ok', 'read')
 )
 SELECT
     series_id, comparison_key, is_latest, is_current, place, run_id, found.measured_at, trusted_at,
     source, method_version, node, device_id, sku, vendor, arch, pci_bus_id, serial,
-    case_id, op, dtype, impl, kernel_id, status, reason, reason_code, rate, pct_of_peak,
+    case_id, op, dtype, impl, kernel_id, status_of(op, status) AS status, reason, reason_code,
+    rate, pct_of_peak,
     first_rate IS NOT NULL AS was_measured_again,
     clock_mhz, memory_clock_mhz, temperature_c, power_w, power_limit_w,
     coalesce(list_has_any(throttle_reasons, ['sw_thermal', 'hw_thermal']), false) AS is_too_hot,

@@ -10,13 +10,21 @@ CREATE MACRO chosen_runs() AS coalesce(getvariable('chosen_runs'), [])::TEXT[];
 -- A result with such a status says nothing about its device.
 CREATE MACRO is_missing(status) AS status IN ('busy', 'lost', 'pending');
 -- By exclusion, so that a status from a later version is never taken for a pass.
-CREATE MACRO is_failed(status) AS status NOT IN ('ok', 'unsupported') AND NOT is_missing(status);
+CREATE MACRO is_failed(status) AS
+status NOT IN ('ok', 'read', 'unsupported') AND NOT is_missing(status);
+-- A reading of health verifies nothing, so the steps that sum results up call its `ok` `read`.
+CREATE MACRO status_of(op, status) AS if(status = 'ok' AND is_passive(op), 'read', status);
+-- Whether we gave the device work. If not, its sensors show it idle, or under someone else's job.
+CREATE MACRO was_loaded(op, status) AS NOT (is_passive(op) OR is_missing(status));
 
 -- A run's id begins with its start, by the clock of the machine that submitted it.
 CREATE MACRO start_in(run_id) AS try_strptime(run_id[:15] || '+00', '%Y%m%d-%H%M%S%z');
 -- A result's time, unless its node's clock was far ahead.
 CREATE MACRO trusted_time(measured_at, run_id) AS
 least(measured_at, start_in(run_id) + INTERVAL 24 HOURS);
+-- When a run read a device's sensors. A run that waits hours for a node reads them later than the
+-- hourly readings that began after it, so this orders a device's health, and `place` does not.
+CREATE MACRO read_time(trusted_at, started_at) AS greatest(trusted_at, started_at);
 
 -- Whether an `accept` covered a result. A run that is resumed adds later results at an early place.
 CREATE MACRO was_seen(place, measured_at, until_place, seen_at) AS
@@ -43,6 +51,9 @@ coalesce(list_position(['corruption', 'missing', 'failure', 'health'], kind), 5)
 
 -- A card that is slower than its past, its peers and the reference has one fault.
 CREATE MACRO topic_of(kind) AS if(kind IN ('history', 'peer', 'fleet', 'reference'), 'speed', kind);
+
+-- Whether a finding comes from a sensor or a counter, and not from a case's result.
+CREATE MACRO is_on_health(kind, case_id) AS kind = 'health' OR kind = 'link' AND case_id IS NULL;
 
 -- Sorts gpu2 before gpu10.
 CREATE MACRO naturally(name) AS

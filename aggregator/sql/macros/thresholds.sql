@@ -122,12 +122,14 @@ CREATE MACRO is_clock_low_in(
         clock_mhz < least_load_share() * top_clock_mhz
             AND power_w < least_load_share() * power_limit_w
 END;
--- A sound H100 raises `sw_thermal` for a moment now and then, at 76 °C or less. A short burn that
--- stays cool does not show that a long one would, and gives NULL.
+-- A sound H100 raises `sw_thermal` for a moment now and then, at 76 °C or less.
+CREATE MACRO is_throttled_hot(throttle_reasons, temperature_c, memory_temperature_c) AS
+list_contains(throttle_reasons, 'sw_thermal')
+    AND (temperature_c >= 80 OR memory_temperature_c >= 90);
+-- A short burn that stays cool does not show that a long one would, and gives NULL.
 CREATE MACRO is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c) AS CASE
     WHEN burn_s IS NULL OR throttle_reasons IS NULL OR temperature_c IS NULL THEN NULL
-    WHEN list_contains(throttle_reasons, 'sw_thermal')
-        AND (temperature_c >= 80 OR memory_temperature_c >= 90) THEN true
+    WHEN is_throttled_hot(throttle_reasons, temperature_c, memory_temperature_c) THEN true
     WHEN burn_s >= 60 THEN false
 END;
 CREATE MACRO is_capped(power_limit_w, usual_w) AS power_limit_w < 0.98 * usual_w;

@@ -23,5 +23,5 @@ SELECT
     highest.rate AS "limit", highest.source AS limit_from
 FROM results_in(chosen_runs()) AS result
 LEFT JOIN limits ON limits.series_id = result.series_id AND status = 'ok'
-WHERE is_counted AND vendor IS DISTINCT FROM 'cpu'
+WHERE is_counted AND NOT is_passive(op) AND vendor IS DISTINCT FROM 'cpu'
     AND device_id IN (SELECT device_id FROM device_status WHERE replaced_by IS NULL);

@@ -23,7 +23,8 @@ SELECT
     device_id, 'incomplete',
     concat('warning: ', format('{:.0f}% slow, ', -change_pct), cause), 4, rank
 FROM found
-WHERE severity = 'warn' AND action <> 'retest' AND kind IN ('health', 'reference')
+WHERE severity = 'warn' AND action <> 'retest'
+    AND (is_on_health(kind, case_id) OR kind = 'reference')
 UNION ALL
 SELECT device_id, 'incomplete', 'not tested: ' || coalesce(reason, status), 5, 0 FROM delivered
 WHERE is_missing(status)

@@ -2,23 +2,29 @@
 -- whole past, so no later verdict changes. Keeping others as well changes none either, and so a
 -- `prune` that stops halfway is harmless.
 CREATE TABLE needed_results AS
-WITH old AS NOT MATERIALIZED (
+WITH cut_off AS MATERIALIZED (
+    SELECT max(place) FROM run_order WHERE started_at < getvariable('cut_off')
+),
+old AS NOT MATERIALIZED (
     SELECT
         *,
         -- As in `device_facts`.
-        (node, pci_bus_id, node_is_whole, pcie_width, pcie_gen, max_pcie_gen, nvlinks,
-            power_limit_w, default_power_limit_w, ecc_enabled)::TEXT AS facts,
+        (node, pci_bus_id, node_is_whole, pcie_width, pcie_gen, max_pcie_gen, nvlinks, ports,
+            port_gbps, power_limit_w, default_power_limit_w, ecc_enabled)::TEXT AS facts,
         -- As in `health_history`.
         (remap_failed, remap_pending, sram_threshold_exceeded, recovery_action, full_banks,
             rows_remapped_for_corrected, ecc_uncorrected_since_load, ecc_uncorrected_lifetime,
             logged_xids, logged_events, logged_times, fabric_state, sensor_error,
-            throttle_reasons IS NULL, pcie_replays IS NULL)::TEXT AS health,
+            throttle_reasons IS NULL, pcie_replays IS NULL, hw_thermal_s IS NULL,
+            nvlink_replays IS NULL, port_downs IS NULL)::TEXT AS health,
         -- These differ from case to case, and only their latest counts.
         (is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s),
-            is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c)
+            is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c),
+            NOT was_loaded(op, status)
+                AND is_throttled_hot(throttle_reasons, temperature_c, memory_temperature_c)
         )::TEXT AS load
-    FROM counted
-    WHERE place <= (SELECT max(place) FROM run_order WHERE started_at < getvariable('cut_off'))
+    FROM telling_results
+    WHERE place <= (FROM cut_off)
 ),
 -- A gain counts from the last `accept`, and an `undo` may bring back any earlier one.
 verified AS (
@@ -26,7 +32,7 @@ verified AS (
         old.*, until_place AS accepted_place,
         concat_ws(' ', node, pci_bus_id, power_limit_w) AS setting
     FROM old ASOF LEFT JOIN accepted ON accepted.series_id = old.series_id AND place >= until_place
-    WHERE status = 'ok'
+    WHERE status = 'ok' AND NOT is_passive(op)
 ),
 marked AS (
     SELECT
@@ -67,6 +73,11 @@ UNION ALL SELECT run_id, device_id, case_id, impl
 FROM old SEMI JOIN health_history USING (device_id)
 WINDOW in_time AS (PARTITION BY device_id ORDER BY place, measured_at, series_id)
 QUALIFY health <> lag(health) OVER in_time OR health <> lead(health) OVER in_time
+-- Both sides of a counter's growth, and of the run that ended its earlier growth.
+UNION ALL SELECT run_id, device_id, case_id, impl FROM old SEMI JOIN (
+    SELECT device_id, unnest([run_id, run_before]) AS run_id FROM counter_growth
+    WHERE growth > 0 OR is_verified
+) USING (device_id, run_id)
 -- A digest that is in doubt, and one result of each device that gave any digest on that data.
 UNION ALL SELECT run_id, device_id, case_id, impl FROM disputed_results
 UNION ALL SELECT arg_max(run_id, place), device_id, case_id, impl
@@ -79,6 +90,6 @@ FROM old SEMI JOIN left_out_of_imports USING (run_id)
 -- A run's first result gives it its place, and a retired run may be brought back.
 UNION ALL SELECT
     run_id, unnest(arg_min({device_id: device_id, case_id: case_id, impl: impl}, measured_at))
-FROM old GROUP BY run_id
+FROM counted WHERE place <= (FROM cut_off) GROUP BY run_id
 UNION ALL SELECT run_id, device_id, case_id, impl
 FROM results SEMI JOIN retired_runs USING (run_id);

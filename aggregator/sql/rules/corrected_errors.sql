@@ -17,8 +17,8 @@ floods AS MATERIALIZED (
         ecc_corrected_in_a_case AS observed, most_corrected_in_a_case() AS threshold,
         runs AS samples
     FROM flooded_runs LEFT JOIN memory_passes USING (device_id)
-    WHERE place >= coalesce(passed_place, 0)
-    ORDER BY place DESC
+    WHERE turn >= coalesce(passed_turn, 0)
+    ORDER BY turn DESC
 ),
 last_tests AS (
     SELECT DISTINCT ON (device_id) * FROM last_results WHERE op = 'memory' AND status = 'ok'

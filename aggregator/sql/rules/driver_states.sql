@@ -21,7 +21,7 @@ WITH states (cause_code, threshold, severity, action, words) AS (VALUES
 known AS (
     FROM (
         SELECT
-            device_id, run_id, place, measured_at, recovery_action, fabric_state,
+            device_id, run_id, turn, measured_at, recovery_action, fabric_state,
             sensor_error AS error_words,
             remap_failed::BIGINT AS remap_failed,
             sram_threshold_exceeded::BIGINT AS sram,
@@ -39,7 +39,7 @@ known AS (
     ))
 ),
 last_clean AS (
-    SELECT device_id, cause_code, max(place) AS clean_place, arg_max(measured_at, place) AS clean_at
+    SELECT device_id, cause_code, max(turn) AS clean_turn, arg_max(measured_at, turn) AS clean_at
     FROM known JOIN states USING (cause_code)
     WHERE observed <= threshold
     GROUP BY device_id, cause_code
@@ -52,5 +52,5 @@ SELECT DISTINCT ON (device_id, cause_code)
     min(measured_at) OVER (PARTITION BY device_id, cause_code) AS since,
     observed, threshold, true AS is_state, clean_at
 FROM known JOIN states USING (cause_code) LEFT JOIN last_clean USING (device_id, cause_code)
-WHERE place > coalesce(clean_place, 0)
-ORDER BY place DESC;
+WHERE turn > coalesce(clean_turn, 0)
+ORDER BY turn DESC;

@@ -2,20 +2,24 @@
 -- device was busy or away changes nothing.
 CREATE TABLE failed_cases AS
 WITH passes AS NOT MATERIALIZED (
-    SELECT device_id, source, case_id, impl, place, trusted_at FROM last_results WHERE is_current
+    SELECT device_id, source, case_id, impl, status, place, trusted_at FROM last_results
+    WHERE is_current OR status = 'read'
     UNION ALL
-    SELECT device_id, 'fleetbench', NULL, NULL, verified_place, last_verified_at
+    SELECT device_id, 'fleetbench', NULL, NULL, 'ok', verified_place, last_verified_at
     FROM retested_imports
 ),
 unanswered AS (
     FROM failed_results AS failed
-    WHERE status <> 'wrong' AND NOT EXISTS (
+    WHERE failed.status <> 'wrong' AND NOT EXISTS (
         FROM passes AS pass
         -- Time counts too, since a run that is resumed adds later results at an early place.
         WHERE pass.device_id = failed.device_id AND pass.place > failed.place
             AND pass.trusted_at >= failed.trusted_at
             AND CASE
                 WHEN failed.source = 'fleetbench' AND pass.source <> 'fleetbench' THEN false
+                -- Every case reads the sensors too. A reading ends only a failed reading.
+                WHEN is_passive(failed.op) THEN true
+                WHEN pass.status = 'read' THEN false
                 -- We cannot run another tool's case, so any pass of ours stands in for it.
                 WHEN failed.source <> 'fleetbench' AND pass.source = 'fleetbench' THEN true
                 -- These are faults of the whole device, so a pass of any case ends them.
@@ -38,6 +42,9 @@ latest_failures AS (
 SELECT
     'failure' AS kind, 'fail' AS severity,
     CASE
+        -- A job may starve the reader, or its container lose the cards. Only hangs blame the GPU.
+        WHEN is_passive(op) AND reason_code <> 'setup' AND NOT (has_hung AND times > 1)
+            THEN 'retest'
         WHEN reason_code = 'driver' THEN 'reset'
         WHEN reason_code = 'setup' OR sku IS NULL THEN 'configure'
         WHEN has_hung THEN 'reset'

@@ -8,7 +8,7 @@ WITH failures AS MATERIALIZED (
         row_number() OVER (PARTITION BY device_id, case_id, impl ORDER BY place DESC) - 1
             AS later_failures
     FROM failed_results AS failed
-    WHERE reason_code IN ('hang', 'crash') AND NOT EXISTS (
+    WHERE reason_code IN ('hang', 'crash') AND NOT is_passive(op) AND NOT EXISTS (
         FROM accepted
         WHERE accepted.device_id = failed.device_id AND place <= until_place
             AND kind IN ('failure', 'intermittent') AND observed IS NULL

@@ -1,9 +1,10 @@
 -- One row for each device whose hardware cut its clock, in the last run that could tell. That is
--- never normal.
+-- never normal. A reading with no load can find it, and cannot tell that it is over.
 CREATE TABLE hardware_slowdowns AS
 WITH last_known AS (
-    SELECT DISTINCT ON (device_id) * FROM health_history WHERE hw_slowdown IS NOT NULL
-    ORDER BY place DESC
+    SELECT DISTINCT ON (device_id) * FROM health_history
+    WHERE hw_slowdown IS NOT NULL OR hw_thermal OR hw_power_brake
+    ORDER BY turn DESC
 )
 SELECT
     'health' AS kind,

@@ -3,7 +3,7 @@
 CREATE TABLE hot_burns AS
 WITH last_known AS (
     SELECT DISTINCT ON (device_id) * FROM health_history WHERE was_burn_hot IS NOT NULL
-    ORDER BY place DESC
+    ORDER BY turn DESC
 )
 SELECT
     'health' AS kind, 'warn' AS severity, 'inspect' AS action, 'hot_burn' AS cause_code,

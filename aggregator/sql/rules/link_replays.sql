@@ -3,7 +3,7 @@
 CREATE TABLE link_replays AS
 WITH last_known AS (
     SELECT DISTINCT ON (device_id) * FROM health_history WHERE replays_a_minute IS NOT NULL
-    ORDER BY place DESC
+    ORDER BY turn DESC
 )
 SELECT
     'health' AS kind, if(replays_a_minute > most_replays_a_minute(), 'fail', 'warn') AS severity,

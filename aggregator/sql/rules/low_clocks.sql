@@ -5,7 +5,7 @@ CREATE TABLE low_clocks AS
 WITH last_known AS (
     SELECT DISTINCT ON (device_id) device_id, run_id, measured_at, unnest(low_clock)
     FROM health_history WHERE is_clock_low IS NOT NULL
-    ORDER BY place DESC
+    ORDER BY turn DESC
 ),
 explained AS (
     SELECT *, CASE

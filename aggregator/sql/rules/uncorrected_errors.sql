@@ -3,7 +3,7 @@
 CREATE TABLE uncorrected_errors AS
 WITH rises AS (
     SELECT
-        device_id, run_id, place, measured_at,
+        device_id, run_id, turn, is_loaded, measured_at,
         greatest(
             ecc_uncorrected,
             -- Errors from before fleetbench first saw the card count only since the driver loaded.
@@ -16,20 +16,28 @@ WITH rises AS (
         ) AS errors,
         row_number() OVER in_time = 1 AND coalesce(ecc_uncorrected, 0) = 0 AS is_from_before
     FROM health_history
-    WINDOW in_time AS (PARTITION BY device_id ORDER BY place)
+    WINDOW in_time AS (PARTITION BY device_id ORDER BY turn)
+),
+-- Hourly readings see one burst of errors in several parts, so those of one day count as one run.
+occasions AS (
+    SELECT *, if(
+        is_loaded, -turn,
+        epoch(measured_at - min(measured_at) OVER (PARTITION BY device_id))::BIGINT // 86400
+    ) AS occasion
+    FROM rises WHERE errors > 0
 ),
 events AS (
-    SELECT *, count(*) OVER (PARTITION BY device_id) AS runs FROM rises WHERE errors > 0
+    SELECT *, count(DISTINCT occasion) OVER (PARTITION BY device_id) AS runs FROM occasions
 )
 SELECT
     'health' AS kind, 'fail' AS severity, if(runs > 1, 'replace', 'reset') AS action,
     'ecc' AS cause_code,
     format('uncorrected ECC errors: {}', sum(errors))
         || if(runs > 1, format('; it has had some in {} runs', runs), '') AS cause,
-    device_id, arg_max(run_id, place) AS run_id, arg_max(measured_at, place) AS measured_at,
-    arg_min(measured_at, place) AS since, sum(errors) AS observed, 0 AS threshold, runs AS samples,
+    device_id, arg_max(run_id, turn) AS run_id, arg_max(measured_at, turn) AS measured_at,
+    arg_min(measured_at, turn) AS since, sum(errors) AS observed, 0 AS threshold, runs AS samples,
     -- The gate judges one run alone, where a count that was accepted must not look new.
     bool_and(is_from_before) AS is_state
 FROM events LEFT JOIN memory_passes USING (device_id)
-WHERE place >= coalesce(passed_place, 0)
+WHERE turn >= coalesce(passed_turn, 0)
 GROUP BY device_id, runs;

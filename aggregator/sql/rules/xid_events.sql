@@ -2,12 +2,12 @@
 CREATE TABLE xid_events AS
 WITH logs AS (
     SELECT
-        device_id, run_id, place, measured_at, log,
+        device_id, run_id, place, turn, measured_at, log,
         ['xid_' || xid FOR xid IN xids] AS seen_in_the_run,
-        lag(log IGNORE NULLS) OVER (PARTITION BY device_id ORDER BY place) AS log_before,
+        lag(log IGNORE NULLS) OVER (PARTITION BY device_id ORDER BY turn) AS log_before,
         is_recovered AND NOT has_failed OR coalesce(
             bool_or(is_recovered) OVER (
-                PARTITION BY device_id ORDER BY place DESC
+                PARTITION BY device_id ORDER BY turn DESC
                 ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
             ), false
         ) AS has_recovered
@@ -64,11 +64,11 @@ SELECT
         strftime(to_timestamp(max(list_max(logged))), ', logged at %Y-%m-%d %H:%M UTC'),
         if(is_over, ', and the card has since passed and asks for no recovery', '')
     ) AS cause,
-    device_id, arg_max(run_id, place) AS run_id, arg_max(measured_at, place) AS measured_at,
-    arg_min(measured_at, place) AS since, count(*) AS samples,
-    arg_max(nullif(len(logged), 0), place) AS observed,
+    device_id, arg_max(run_id, turn) AS run_id, arg_max(measured_at, turn) AS measured_at,
+    arg_min(measured_at, turn) AS since, count(*) AS samples,
+    arg_max(nullif(len(logged), 0), turn) AS observed,
     -- The gate judges one run alone, where a line of the log that was accepted must not look new.
     bool_and(log_before IS NULL AND NOT is_in_the_run) AS is_state
 FROM events LEFT JOIN memory_passes USING (device_id)
-WHERE severity IS NOT NULL AND place >= coalesce(passed_place, 0)
+WHERE severity IS NOT NULL AND turn >= coalesce(passed_turn, 0)
 GROUP BY device_id, event, meaning, severity, action, is_own, is_over;

@@ -7,8 +7,7 @@ WITH moves AS (
         max(last_place) + 1 AS from_place,
         arg_max(concat_ws(' ', earlier.node, earlier.pci_bus_id), last_place) AS moved_from
     FROM device_facts AS earlier JOIN device_status AS now USING (device_id)
-    WHERE NOT is_missing(earlier.status)
-        AND (earlier.node <> now.node OR earlier.pci_bus_id <> now.pci_bus_id)
+    WHERE is_loaded AND (earlier.node <> now.node OR earlier.pci_bus_id <> now.pci_bus_id)
     GROUP BY device_id
 ),
 -- A rate falls at most as far as the power that it may draw.

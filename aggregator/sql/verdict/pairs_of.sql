@@ -8,6 +8,7 @@ WITH sides AS MATERIALIZED (
         driver_version, library_version, compiler_version, vbios, power_limit_w,
         coalesce(list_has_any(throttle_reasons, ['sw_thermal', 'hw_thermal']), false) AS is_too_hot
     FROM keyed_results WHERE run_id IN (SELECT unnest(before_runs || after_runs))
+        AND NOT is_passive(op)
     -- A later run that could not measure a test does not hide the result before it.
     ORDER BY is_missing(status), place DESC
 ),

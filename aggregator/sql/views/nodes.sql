@@ -1,4 +1,4 @@
--- One row for each node: the verdict of its worst device.
+-- One row for each node: the verdict of its worst device, and how many of its devices are stale.
 CREATE TABLE nodes AS
 SELECT
     node,
@@ -9,6 +9,8 @@ SELECT
     count(*) FILTER (verdict = 'incomplete') AS incomplete,
     min(last_verified_at) AS last_verified_at,
     first(if(verdict = 'pass', NULL, device_id) ORDER BY gravity, rank, device_id) AS device_id,
-    first(reason ORDER BY gravity, rank, device_id) AS reason
-FROM verdicts JOIN (SELECT device_id, sku, last_verified_at FROM device_status) USING (device_id)
+    first(reason ORDER BY gravity, rank, device_id) AS reason,
+    count(*) FILTER (stale) AS overdue
+FROM verdicts
+JOIN (SELECT device_id, sku, last_verified_at, stale FROM device_status) USING (device_id)
 GROUP BY node;

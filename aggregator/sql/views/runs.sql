@@ -12,9 +12,10 @@ SELECT
     count(DISTINCT if(node IS NULL, NULL, hash(node))) AS nodes,
     count(DISTINCT hash(device_id)) AS devices,
     count(*) AS expected,
-    count(*) FILTER (status = 'ok') AS verified,
+    count(*) FILTER (status_of(op, status) = 'ok') AS verified,
     count(*) FILTER (status = 'unsupported') AS unsupported,
     count(*) FILTER (is_failed(status)) AS failed,
-    count(*) FILTER (is_missing(status)) AS missing
+    count(*) FILTER (is_missing(status)) AS missing,
+    count(*) FILTER (status_of(op, status) = 'read') AS read
 FROM results
 GROUP BY run_id;

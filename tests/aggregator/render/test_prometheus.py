@@ -38,6 +38,8 @@ def test_promtool_accepts_it_whatever_a_node_is_called(text):
 def test_it_holds_verdicts_coverage_regressions_and_damage(text):
     assert values(text, "nodes{") == [1, 1, 8]
     assert values(text, "node_verdict", 'node="gone"', 'verdict="incomplete"') == [1]
+    assert values(text, "verified_ratio") == [0.9]
+    assert values(text, "node_overdue") == values(text, "node_overdue", 'node="gone"') == [1]
     assert values(text, "coverage_devices", 'outcome="verified"') == [9]
     assert values(text, "median_rate", 'unit="TFLOP/s"') == [250]
     assert values(text, "regressions") == [0, 0, 0, 1]

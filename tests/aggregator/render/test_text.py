@@ -116,6 +116,7 @@ Findings
   lost: the node did not answer
       n2  index:0  gemm-bf16-8192x8192x8192-tn
 
+Stale: 1 device on n2, overdue for a test. Verified within 7 days: 2 of 3 devices (66.6%).
 Speed was held against reference rates.
 Latest results: 9 verified, 2 unsupported, 1 failed, 1 missing.
 1 device to act on, 1 device not measured."""

@@ -1,0 +1,43 @@
+"""Hourly runs of `--op health` among ordinary ones, on a scripted cluster."""
+
+import fleetbench
+from fleetbench.aggregator.render import coverage, run_summary
+from fleetbench.schemas.result import Outcome, Status, Telemetry
+from tests.scripted import column
+
+SOUND = Outcome(Status.OK, telemetry=Telemetry(remap_failed=False))
+SICK = Outcome(Status.OK, telemetry=Telemetry(remap_failed=True, logged_events=()))
+
+
+def read(cluster, outcomes, **keywords):
+    cluster.outcomes = {
+        f"GPU-n{number}-0": Outcome(each.status, telemetry=each.telemetry)
+        for number, each in enumerate(outcomes, 1)
+    }
+    return cluster.submit(op="health", dtype=None, **keywords)
+
+
+def test_a_reading_passes_or_fails_a_run_and_stands_in_for_no_test(cluster, hook):
+    cluster.has(n1="A100", n2="A100")
+    first = read(cluster, [SOUND, SOUND])
+    assert first.ok
+    assert [line.text.split() for line in coverage.table(first)][1:3] == [
+        ["case", "read", "failed", "missing"],
+        ["health", "2/2", "0", "0"],
+    ]
+    *_, last = run_summary.findings(first)
+    assert last.text == f"Run {first.run_id}: 2 read. No findings."
+    assert [note[:42] for note in first.notes] == ["The kernel's log cannot be read on n1, n2,"]
+    assert fleetbench.coverage().nothing_measured == "the store holds only readings of health"
+
+    cluster.outcomes = {"GPU-n1-0": Outcome(Status.BUSY, "in use")}
+    tested = cluster.submit(stale="1d", webhook=hook.url)
+    assert len(cluster.measured) == 2
+
+    last = read(cluster, [SOUND, SICK], webhook=hook.url)
+    assert [(row["node"], row["action"]) for row in last.device_findings] == [("n2", "replace")]
+    assert not last.ok
+    assert ["busy" in text for text in hook.texts] == [True, False]  # n1 has not recovered
+    assert "could not be remapped" in hook.texts[-1]
+    assert column("SELECT verdict FROM devices ORDER BY node") == ["incomplete", "fail"]
+    assert fleetbench.coverage(run="latest").run_id == tested.run_id
