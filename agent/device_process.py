@@ -10,7 +10,9 @@ from fleetbench.agent import backends
 from fleetbench.agent.measure.inputs import InputsAhead
 from fleetbench.agent.measure.runner import failure, run_cases
 from fleetbench.agent.measure.telemetry import health_of
+from fleetbench.agent.slurm_gpus import MEASURING
 from fleetbench.kernels.kernel import Tuning
+from fleetbench.plumbing.processes import name_this_process
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.result import Status
@@ -20,6 +22,7 @@ def serve(
     link: "Connection[Any, Any]", device: Device, cases: Sequence[Case], tuning: Tuning
 ) -> None:
     """Sends None once started, then None or the failure to open the device, then each outcome."""
+    name_this_process(MEASURING)
     link.send(None)
     inputs = InputsAhead(device, cases)
     try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from fleetbench.kernels.kernel import Tuning
-from fleetbench.plumbing.errors import InputError, RunError
+from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.plan import Plan, Result
 from fleetbench.schemas.share import Share
@@ -17,10 +17,6 @@ from fleetbench.schemas.share import Share
 # A whole fleet that goes from idle to full power can trip a breaker. A tenth of it is a safe step
 # in load, and so are eight nodes: at about 10 kW for eight 700 W GPUs, that is two racks.
 _SAFE_SHARE, _SAFE_NODES = Fraction(1, 10), 8
-
-
-class OverlapError(RunError):
-    """Another run has the cluster."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,8 @@ class Options:
     """How many nodes are under load at once. One that only waits for busy GPUs is not counted."""
     deadline_at: float | None = None
     """When, by `time.time`, all work stops. A case with no result by then is `pending`."""
+    run_name: str | None = None
+    """With one, a node is `busy` while a run of another name measures it."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.wait_s < math.inf:
@@ -74,11 +72,8 @@ class Executor(AbstractContextManager["Executor"]):
         deadline or the loss of the cluster, what is left is `pending`, with the reason.
         """
 
-    def exclusive(self, holder: str) -> None:
-        """Keeps other runs off the cluster until this executor closes or its process dies.
-
-        Raises OverlapError, naming the other run, if one holds the lock.
-        """
+    def lock_run(self, run_id: str) -> None:
+        """For a store that has no locks. Raises RunError if the cluster has this run under way."""
 
     def released_nodes(self) -> set[str]:
         """The names of nodes that the cluster is giving up, or has given up, on purpose."""

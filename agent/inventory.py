@@ -9,7 +9,7 @@ from typing import Any
 
 from fleetbench.agent import backends, machine, pci
 from fleetbench.agent.measure.telemetry import health_of
-from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.child import START_S, Child, CrashError, KilledError, SilenceError
 from fleetbench.plumbing.errors import describe, unknown
 from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import CPU, Device, Fault, Node
@@ -25,8 +25,12 @@ def this_machine(backend: str | None) -> Node:
         found = find_devices(CPU)
     if isinstance(found, Fault):
         found = placeholders(1, found, backend)
-    shown = tuple(device for device in found if device.ordinal is not None or device.fault)
-    return Node(node_name(), shown)
+    return Node(node_name(), tuple(unmasked(found)))
+
+
+def unmasked(devices: list[Device]) -> list[Device]:
+    """No mask can name a device that has a fault."""
+    return [device for device in devices if device.ordinal is not None or device.fault]
 
 
 def node_name() -> str:
@@ -46,6 +50,8 @@ def find_devices(backend: str | None) -> list[Device] | Fault:
     except SilenceError as error:
         cure = "see whether nvidia-smi or amd-smi hangs too, and read dmesg"
         return Fault(f"the search for devices {error}", cure, Status.TIMEOUT)
+    except KilledError as error:
+        return Fault(f"the search for devices {error}", "see if memory ran out", Status.BUSY)
     except CrashError as error:
         return Fault(
             f"the search for devices {error}",

@@ -1,4 +1,4 @@
-"""A lock among a machine's processes: for a private Ray's run, and for turns on the host link."""
+"""Locks among a machine's processes: for a run's turn on a node, and for turns on the host link."""
 
 import contextlib
 import fcntl
@@ -16,7 +16,7 @@ from fleetbench.plumbing.folders import cache_folder
 class MachineLock:
     """A file lock, which the kernel frees when its holder dies."""
 
-    def __init__(self, purpose: str = "fleetbench") -> None:
+    def __init__(self, purpose: str) -> None:
         name = f"{purpose}-{os.getuid()}-{socket.gethostname()}.lock"  # machines may share a home
         for folder in (cache_folder(), Path(tempfile.gettempdir())):
             with contextlib.suppress(OSError):
@@ -26,23 +26,25 @@ class MachineLock:
                 return
         raise RunError(f"cannot create a lock file in {cache_folder()}; set FLEETBENCH_CACHE")
 
-    def claim(self, holder: str) -> str | None:
-        """Tries to take the lock. Returns its holder, or None if the name is not written yet."""
+    def join(self, holder: str) -> str | None:
+        """Takes the lock, which processes of one holder share. Returns who else has it, if any."""
+        if self._try(fcntl.LOCK_EX):
+            self._file.truncate(0)
+            self._file.seek(0)
+            self._file.write(holder)
+            self._file.flush()
+        fcntl.flock(self._file, fcntl.LOCK_SH)  # this waits only while a name is being written
         self._file.seek(0)
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return self._file.read() or None
-        self._file.truncate()
-        self._file.write(holder)
-        self._file.flush()
-        return holder
+        if (found := self._file.read()) == holder:
+            return None
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+        return found
 
     @contextlib.contextmanager
     def held(self, patience_s: float) -> Iterator[None]:
         """Waits for the lock, and goes on without it once patience runs out."""
-        deadline, name = time.monotonic() + patience_s, str(os.getpid())
-        while self.claim(name) != name and time.monotonic() < deadline:
+        deadline = time.monotonic() + patience_s
+        while not self._try(fcntl.LOCK_EX) and time.monotonic() < deadline:
             time.sleep(0.001)
         try:
             yield
@@ -51,3 +53,10 @@ class MachineLock:
 
     def close(self) -> None:
         self._file.close()
+
+    def _try(self, kind: int) -> bool:
+        try:
+            fcntl.flock(self._file, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True

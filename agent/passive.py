@@ -14,7 +14,7 @@ from typing import Any
 from fleetbench.agent import backends
 from fleetbench.agent.machine import is_starting_up, with_kernel_log
 from fleetbench.agent.measure.telemetry import summarise
-from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.plumbing.child import START_S, Child, CrashError, KilledError, SilenceError
 from fleetbench.plumbing.errors import describe
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.result import Outcome, Status, Telemetry
@@ -28,7 +28,7 @@ def read_health(devices: Sequence[Device], stop: threading.Event | None = None) 
 
     A fault that only keeps kernels from running, such as a missing package, is no obstacle.
     """
-    wanted = {at: device for at, device in enumerate(devices) if _may_answer(device)}
+    wanted = {at: device for at, device in enumerate(devices) if may_answer(device)}
     outcomes = dict(_ask_child(wanted, stop)) if wanted else {}
     for at, device in enumerate(devices):
         if device.fault and not (at in outcomes and outcomes[at].status is Status.OK):
@@ -51,7 +51,7 @@ def with_health(busy: Outcome, reading: Outcome) -> Outcome:
     )
 
 
-def _may_answer(device: Device) -> bool:
+def may_answer(device: Device) -> bool:
     if not device.fault:
         return True
     return bool(device.name) and device.fault.status in (Status.ERROR, Status.UNSUPPORTED)
@@ -72,6 +72,8 @@ def _ask_child(
         return
     except SilenceError:
         failure = Outcome(Status.TIMEOUT, f"its health could not be read within {READING_S:.0f} s")
+    except KilledError as error:
+        failure = Outcome(Status.BUSY, f"the process that reads its health {error}")
     except CrashError as error:
         failure = Outcome(Status.ERROR, f"the process that reads its health {error}")
     except Exception as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetbench.agent.passive import may_answer
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Outcome, Rates, Status
@@ -24,9 +25,10 @@ class CaseResult(NamedTuple):
     outcome: Outcome
 
 
-def same_for_all(work: Work, outcome: Outcome) -> list[CaseResult]:
-    """One outcome for every case. Cases that already have a result keep it."""
-    return [CaseResult(at, case, outcome) for at in work for case in range(len(work[at].cases))]
+def cases_to_load(target: Target) -> list[int]:
+    """Their indices. A target with a fault is part of the work only for its passive cases."""
+    places = [place for place, case in enumerate(target.cases) if not case.is_passive]
+    return [] if target.device.fault else places
 
 
 def track_results(
@@ -48,12 +50,13 @@ def track_results(
         return results
 
     yield accept(
-        answer
+        CaseResult(at, place, fault.outcome)
         for at, target in enumerate(plan)
         if (fault := target.device.fault)
-        for answer in same_for_all({at: target}, fault.outcome)
+        for place, case in enumerate(target.cases)
+        if not (case.is_passive and may_answer(target.device))
     )
-    work = {at: target for at, target in enumerate(plan) if not target.device.fault}
+    work = {at: target for at, target in enumerate(plan) if pending[at]}
     rest = Status.LOST, "the node gave no result"
     try:
         if work:

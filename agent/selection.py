@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleetbench.schemas.choices import Card, Choices
-from fleetbench.schemas.device import Node
+from fleetbench.schemas.device import UNSEEN, Node
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Status
 
@@ -26,6 +26,10 @@ class Selection(Choices):
         ids, absent = self.among(list(map(_card, targets)), [node.name for node in nodes])
         return Selected([target for target in targets if target.device_id in ids], absent)
 
+    def admitted(self, some: Sequence[Target]) -> set[str]:
+        """The ids of the chosen ones, of targets that are only a part of the fleet."""
+        return self.among(list(map(_card, some)), is_whole=False).device_ids
+
 
 def _card(target: Target) -> Card:
     device = target.device
@@ -38,4 +42,5 @@ def _card(target: Target) -> Card:
         pci_bus_id=device.pci_bus_id,
         serial=device.serial,
         labels=target.node.labels,
+        is_unseen=device.backend == UNSEEN,
     )

@@ -5,18 +5,21 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from urllib.parse import quote
 
 from fleetbench.agent.executor import Options, seconds_until
 from fleetbench.agent.machine import with_kernel_log
-from fleetbench.agent.result_tracker import CaseResult, Work
-from fleetbench.plumbing.child import START_S, Child, CrashError, SilenceError
+from fleetbench.agent.machine_lock import MachineLock
+from fleetbench.agent.result_tracker import CaseResult, Work, cases_to_load
+from fleetbench.agent.slurm_gpus import SlurmWatch
+from fleetbench.plumbing.child import START_S, Child, CrashError, KilledError, SilenceError
 from fleetbench.plumbing.errors import describe
 from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
-_RETRY_S = 3.0
+_RETRY_S, _LOOK_S = 3.0, 0.2
 _CLOSE_S = 10.0
 _KILLING_S = 2.0
 # A deadline is meant to catch hangs, so these rates are far below those of any working device.
@@ -28,13 +31,35 @@ _LAUNCH_S = 1e-4
 _UNTIMED_LAUNCHES = 8
 
 
+class _Stop(threading.Event):
+    """Ends the work on one device."""
+
+    outcome = Outcome(Status.PENDING)
+    """Of the cases that are left."""
+
+    def because(self, reason: str) -> None:
+        self.outcome = Outcome(Status.BUSY, reason)
+        self.set()
+
+
 class Supervisor:
-    """Measures devices in parallel, with one supervising thread for each."""
+    """Measures one node's devices in parallel, with a supervising thread for each.
+
+    It gives a device up, as `busy`, as soon as Slurm or anyone else takes it. Passive cases are
+    left to the caller.
+    """
 
     def __init__(self, work: Work, options: Options) -> None:
         self._results: queue.SimpleQueue[CaseResult | None] = queue.SimpleQueue()
-        self._stop = threading.Event()
+        self._stops = {at: _Stop() for at in work}
+        self._under_way: dict[Device, _Stop] = {}
         self._working, self._deadline_at = len(work), options.deadline_at
+        node = next(iter(work.values())).node
+        self._held, self._rival = contextlib.ExitStack(), None
+        if options.run_name:
+            turn = MachineLock(f"node-{quote(node.name, safe='')[:100]}")
+            self._rival = self._held.enter_context(contextlib.closing(turn)).join(options.run_name)
+        self._slurm = SlurmWatch(node, self._yield_to_slurm)
         self._threads = [
             threading.Thread(target=self._supervise, args=(at, target, options), daemon=True)
             for at, target in work.items()
@@ -45,6 +70,7 @@ class Supervisor:
     def collect(self, timeout_s: float) -> list[CaseResult] | None:
         """New results, after waiting up to `timeout_s` for one. None once every device is done."""
         if not self._working:
+            self.close()
             return None
         results: list[CaseResult] = []
         with contextlib.suppress(queue.Empty):
@@ -57,24 +83,45 @@ class Supervisor:
 
     def close(self) -> None:
         """Kills the children. One that is stuck in a driver is not waited for past the deadline."""
-        self._stop.set()
+        for stop in self._stops.values():
+            stop.set()
         wait_until = time.monotonic() + max(seconds_until(self._deadline_at), _KILLING_S)
         for thread in self._threads:
             thread.join(min(max(0.0, wait_until - time.monotonic()), threading.TIMEOUT_MAX))
+        self._slurm.close()
+        self._held.close()
 
     def _supervise(self, at: int, target: Target, options: Options) -> None:
-        done = 0
+        left, stop = cases_to_load(target), self._stops[at]
         try:
-            while done < len(target.cases) and not self._stop.is_set():
-                for outcome in _run_cases(target, target.cases[done:], options, self._stop):
-                    outcome = with_kernel_log(outcome, target.device, done + 1 == len(target.cases))
-                    self._results.put(CaseResult(at, done, outcome))
-                    done += 1
+            if left and (reason := self._await_turn(target.device, options.wait_s, stop)):
+                stop.because(reason)
+            while left and not stop.is_set():
+                for outcome in _run_cases(target, [target.cases[i] for i in left], options, stop):
+                    outcome = with_kernel_log(outcome, target.device, len(left) == 1)
+                    self._results.put(CaseResult(at, left.pop(0), outcome))
+            rest = stop.outcome
         except Exception as error:
-            for case in range(done, len(target.cases)):
-                self._results.put(CaseResult(at, case, Outcome(Status.ERROR, describe(error))))
-        finally:
-            self._results.put(None)
+            rest = Outcome(Status.ERROR, describe(error))
+        for place in left:
+            self._results.put(CaseResult(at, place, rest))
+        self._results.put(None)
+
+    def _await_turn(self, device: Device, wait_s: float, stop: _Stop) -> str | None:
+        """Why the device is still someone else's at the end of the wait, if it is."""
+        if self._rival:
+            return f"{self._rival} is measuring the node"
+        wait_until = time.monotonic() + wait_s
+        while self._slurm.why_taken(device) and time.monotonic() < wait_until:
+            if stop.wait(_LOOK_S):
+                break
+        self._under_way[device] = stop
+        return self._slurm.why_taken(device)
+
+    def _yield_to_slurm(self) -> None:
+        for device, stop in list(self._under_way.items()):
+            if reason := self._slurm.why_taken(device):
+                stop.because(reason)
 
 
 def deadline_s(target: Target, case: Case, timeout_s: float) -> float:
@@ -90,7 +137,7 @@ def deadline_s(target: Target, case: Case, timeout_s: float) -> float:
 
 
 def _run_cases(
-    target: Target, cases: Sequence[Case], options: Options, stop: threading.Event
+    target: Target, cases: Sequence[Case], options: Options, stop: _Stop
 ) -> Iterator[Outcome]:
     """Runs `cases` in one child until it fails. Yields at least one outcome."""
     child = _open(target.device, cases, options, stop)
@@ -104,7 +151,7 @@ def _run_cases(
             try:
                 outcome = child.receive(deadline_s(target, case, options.timeout_s), stop)
             except (SilenceError, CrashError) as error:
-                yield _failure(error, "the case's process")
+                yield _failure(error, "the case's process", stop)
                 child.end()
                 break
             yield outcome
@@ -117,9 +164,7 @@ def _run_cases(
             yield from [stuck] * (len(cases) - done)
 
 
-def _open(
-    device: Device, cases: Sequence[Case], options: Options, stop: threading.Event
-) -> Child | Outcome:
+def _open(device: Device, cases: Sequence[Case], options: Options, stop: _Stop) -> Child | Outcome:
     """A child that has opened the device and begun on `cases`, or the reason why it could not."""
     wait_until = time.monotonic() + options.wait_s
     while True:
@@ -132,7 +177,7 @@ def _open(
                 child.receive(START_S, stop)
                 refusal: Outcome | None = child.receive(options.timeout_s, stop)
             except (SilenceError, CrashError) as error:
-                return _failure(error, "the process that opens the device")
+                return _failure(error, "the process that opens the device", stop)
             if refusal is None:
                 cleanup.pop_all()
                 return child
@@ -141,6 +186,10 @@ def _open(
             return refusal
 
 
-def _failure(error: SilenceError | CrashError, who: str) -> Outcome:
+def _failure(error: SilenceError | CrashError, who: str, stop: _Stop) -> Outcome:
+    if isinstance(error, KilledError):  # no GPU does that, and whoever did wants the room
+        stop.because(f"{who} {error}")
+    if stop.is_set():
+        return stop.outcome
     status = Status.TIMEOUT if isinstance(error, SilenceError) else Status.ERROR
     return Outcome(status, f"{who} {error}")

@@ -25,7 +25,7 @@ import psutil
 import fleetbench
 from fleetbench.agent.cluster import ClusterExecutor, environment
 from fleetbench.agent.executor import Options, nodes_at_once
-from fleetbench.agent.result_tracker import same_for_all
+from fleetbench.agent.result_tracker import CaseResult
 from fleetbench.plumbing.child import Child
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import Node
@@ -80,7 +80,7 @@ def time_steps(fleet, nodes, gpus):
     yield time_peer(fleet, gpus, with_package=True)
     with ClusterExecutor(fleet.address) as executor:
         began = time.monotonic()
-        executor.exclusive("the benchmark")
+        executor.lock_run("the benchmark")
         yield (locked := time.monotonic()) - began
         plan = plan_for(executor.inventory("standin"), "bf16")
         yield (planned := time.monotonic()) - locked
@@ -145,7 +145,9 @@ class _Instant:
 
     async def remote(self, work=None, options=None):
         if work:
-            self._replies.append(same_for_all(work, Outcome(Status.OK)))
+            ok = Outcome(Status.OK)
+            places = ((at, case) for at in work for case in range(len(work[at].cases)))
+            self._replies.append([CaseResult(*place, ok) for place in places])
         return self._replies.pop() if self._replies and not work else None
 
 
@@ -167,7 +169,9 @@ def projected(count):
         mock.patch.multiple(leasing.Leases, _take=take, release=lambda *_: None),
     ):
         began = time.monotonic()
-        asyncio.run(node_runner.run_nodes(work, options, answers.extend))
+        asyncio.run(
+            node_runner.run_nodes(work, options, free_resources.FreeResources(), answers.extend)
+        )
     seconds = time.monotonic() - began
     assert len(answers) == count * 8 * len(_TEN_CASES)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000

@@ -44,6 +44,8 @@ class Card(NamedTuple):
     serial: str | None = None
     labels: Mapping[str, str] | None = None
     """Its node's."""
+    is_unseen: bool = False
+    """Only its node is known, so it may turn out to be any device."""
 
     @property
     def aliases(self) -> Iterator[str]:
@@ -89,15 +91,22 @@ class Choices:
     def flags(self) -> list[str]:
         return [flag for name, flag in FLAGS.items() if getattr(self, name)]
 
-    def among(self, cards: Sequence[Card], other_nodes: Iterable[str] = ()) -> Chosen:
-        """A choice that matches nothing is an InputError. A node with no card may be named too."""
+    def among(
+        self, cards: Sequence[Card], other_nodes: Iterable[str] = (), is_whole: bool = True
+    ) -> Chosen:
+        """A node with no card may be named too.
+
+        A choice that matches nothing is an InputError, if the cards are the whole fleet's.
+        """
         chosen, absent = {card.device_id for card in cards}, []
+        unseen = {card.device_id for card in cards if card.is_unseen}
         for kind, patterns in self._kinds():
             directory = _Directory(kind, cards, other_nodes)
-            found = directory.find(patterns)
+            may_match = unseen if kind in ("skus", "gpus") else set()
+            found = may_match | directory.find(patterns, must_match=is_whole and not may_match)
             chosen = chosen - found if kind == "exclude" else chosen & found
             absent += [] if kind == "exclude" else directory.absent
-        if self.flags and not chosen:
+        if is_whole and self.flags and not chosen:
             raise InputError(f"no device is left after {' and '.join(self.flags)}")
         return Chosen(chosen, absent)
 
@@ -166,14 +175,14 @@ class _Directory:
             self._ids[name.casefold()].update(device_ids)
             self._spellings.setdefault(name.casefold(), name)
 
-    def find(self, patterns: Iterable[str]) -> set[str]:
+    def find(self, patterns: Iterable[str], must_match: bool) -> set[str]:
         separators = "," if self._kind in ("skus", "labels") else r",\s"  # those may hold spaces
         found: set[str] = set()
         for pattern in patterns:
             is_name = pattern.casefold() in self._ids
             for item in [pattern] if is_name else hostlist.split(pattern, separators) or [pattern]:
                 names = self._names_for(item.casefold())
-                if not names:
+                if must_match and not names:
                     raise InputError(
                         f"{FLAGS[self._kind]} {item!r} matches no {_NOUNS[self._kind]}"
                         + self._hint(item.casefold())

@@ -1,11 +1,14 @@
 """What a node reports about itself before anything is measured."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.result import Evidence, Outcome, ReasonCode, Status, Telemetry
 
 CPU = "cpu"
+UNSEEN = "unseen"
+"""The back end of a GPU that a scheduler counts, and that no run has listed yet."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,17 @@ class Device:
         return f"{node}/pci:{self.pci_bus_id}" if self.pci_bus_id else f"{node}/index:{self.index}"
 
 
+class Access(Enum):
+    """How a run comes by a node's GPUs."""
+
+    LEASE = auto()
+    """It leases them from Ray, among other jobs."""
+    HOLD = auto()
+    """The site's scheduler has given them to the run."""
+    NONE = auto()
+    """They are other people's, and the worker there only reads their health."""
+
+
 @dataclass(frozen=True)
 class Node:
     name: str
@@ -87,3 +101,4 @@ class Node:
     """How the executor that found this node reaches it again."""
     is_whole: bool = False
     """Whether it is known to have every GPU that the --expect file asks for."""
+    access: Access = Access.LEASE

@@ -14,7 +14,7 @@ _GPU_CLASSES = ("0x03", "0x12")  # display controller, accelerator
 
 
 class LockActor:
-    """An actor whose name is the cluster's lock. Ray ends it with the job that made it."""
+    """An actor whose name is a run's lock. Ray ends it with the job that made it."""
 
     def __init__(self, holder: str) -> None:
         self._holder = holder

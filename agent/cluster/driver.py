@@ -6,7 +6,6 @@ import logging
 import os
 import shutil
 import signal
-import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -16,59 +15,50 @@ from ray import cloudpickle
 
 from fleetbench.agent.cluster import bootstrap, inventory, tokens, wheel_delivery
 from fleetbench.agent.cluster.environment import FOR_WORKERS, check_can_be_private
+from fleetbench.agent.cluster.free_resources import FreeResources, SharedPoll
 from fleetbench.agent.cluster.lock import ClusterLock
 from fleetbench.agent.cluster.node_runner import run_nodes
 from fleetbench.agent.cluster.protocol import (
+    OBJECT_STORE_BYTES,
+    AwaitHold,
     ClaimLock,
     Execute,
     ListNodes,
     ListReleased,
+    OwnHead,
     PrivateRay,
     TakeInventory,
 )
 from fleetbench.agent.cluster.worker import explain
+from fleetbench.agent.inventory import DISCOVERY_S
 from fleetbench.agent.result_tracker import TICK_S, CaseResult
-from fleetbench.plumbing.child import prctl
+from fleetbench.plumbing.child import START_S
 from fleetbench.plumbing.errors import FleetbenchError, RunError
+from fleetbench.plumbing.processes import adopt_orphans, end_descendants
+from fleetbench.schemas.device import Node
 
 _PACKAGE = Path(__file__).parents[2]
-_OBJECT_STORE_BYTES = 2**27  # rows are small, and Ray would claim 30% of the memory
-_PR_SET_CHILD_SUBREAPER = 36
 _REAP_S = 10.0
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
-def serve(link: "Connection[Any, Any]", cluster: str | PrivateRay) -> None:
-    """Sends None once started, then the private Ray's node id or "", then a reply per request."""
+def serve(link: "Connection[Any, Any]", cluster: str | PrivateRay | OwnHead) -> None:
+    """Sends None once started, then what `_enter` returns, and then the replies to requests."""
     link.send(None)
     # Ray puts the driver's folder first on each worker's path, where its files would shadow ours.
     os.chdir("/")
     cloudpickle.register_pickle_by_value(bootstrap)  # type: ignore[no-untyped-call]
-    lock = ClusterLock()
     try:
-        link.send(_start(cluster) if isinstance(cluster, PrivateRay) else _join(cluster))
-        while True:
-            match link.recv():
-                case ClaimLock(holder):
-                    link.send(lock.claim(holder))
-                case TakeInventory() as request:
-                    link.send(asyncio.run(_inventory(request)))
-                case ListReleased():
-                    link.send(inventory.released_nodes())
-                case ListNodes():
-                    link.send(
-                        {node["NodeID"]: inventory.name_of(node) for node in inventory.live_nodes()}
-                    )
-                case Execute() as request:
-                    asyncio.run(_execute(link, request))
-                    link.send(None)
+        link.send(_enter(cluster))
+        asyncio.run(_Server(link).serve())
     except Exception as error:
         with contextlib.suppress(OSError):  # the executor may have closed the pipe
             link.send(RunError(_cause(error)))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         ray.shutdown()
-        if isinstance(cluster, PrivateRay):
-            _end_descendants()
+        if not isinstance(cluster, str):
+            end_descendants(_REAP_S)
             shutil.rmtree(cluster.folder, ignore_errors=True)
 
 
@@ -79,72 +69,104 @@ def _cause(error: Exception) -> str:
     return explain(error)
 
 
-def _start(private: PrivateRay) -> str:
+def _enter(cluster: str | PrivateRay | OwnHead) -> str:
+    """Joins or starts Ray. Returns a private Ray's node id, or its own head's address."""
+    with_package = {
+        "py_modules": [str(_PACKAGE)],
+        "excludes": ["__pycache__"],
+        "env_vars": FOR_WORKERS | wheel_delivery.for_workers(),
+    }
+    if isinstance(cluster, str):
+        ray.init(cluster, runtime_env=with_package, **_QUIET)
+        return ""
     check_can_be_private(ray.__version__)
-    prctl(_PR_SET_CHILD_SUBREAPER, 1)  # adopt the workers that outlive their raylet
-    ray.init(
-        address="local",
-        num_gpus=private.gpus,
-        object_store_memory=_OBJECT_STORE_BYTES,
-        include_dashboard=False,
-        log_to_driver=False,
-        logging_level=logging.ERROR,
-    )
-    return str(ray.get_runtime_context().get_node_id())
+    adopt_orphans()  # workers may outlive their raylet
+    own: dict[str, Any] = _QUIET | {
+        "object_store_memory": OBJECT_STORE_BYTES,
+        "include_dashboard": False,
+    }
+    if isinstance(cluster, PrivateRay):
+        ray.init("local", num_gpus=cluster.gpus, **own)
+        return str(ray.get_runtime_context().get_node_id())
+    own |= {"_node_ip_address": cluster.ip} if cluster.ip else {}
+    ray.init("local", num_cpus=0, num_gpus=0, runtime_env=with_package, **own)
+    return str(ray.get_runtime_context().gcs_address)
 
 
-def _join(address: str) -> str:
-    ray.init(
-        address=address,
-        runtime_env={
-            "py_modules": [str(_PACKAGE)],
-            "excludes": ["__pycache__"],
-            "env_vars": FOR_WORKERS | wheel_delivery.for_workers(),
-        },
-        log_to_driver=False,
-        logging_level=logging.ERROR,
-    )
-    return ""
+class _Server:
+    """Each request is a task of its own, so that holds come and go while others are measured."""
 
+    def __init__(self, link: "Connection[Any, Any]") -> None:
+        self._link = link
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._outbox: asyncio.Queue[tuple[int | None, object]] = asyncio.Queue()
+        self._lock, self._resources = ClusterLock(), FreeResources()
+        self._held_nodes = SharedPoll(inventory.nodes_by_hold)
 
-async def _inventory(request: TakeInventory) -> object:
-    try:
-        return await inventory.list_nodes(request.backend, request.straggler_s)
-    except FleetbenchError as error:
-        return error
+    async def serve(self) -> None:
+        """Ends with the pipe. asyncio.run then cancels each task, which releases its leases."""
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._link.fileno(), self._receive)
+        while True:
+            try:
+                message = await asyncio.wait_for(self._outbox.get(), TICK_S)
+            except TimeoutError:
+                message = None, None  # a sign of life
+            # Sent from a thread, so that a slow reader cannot make the nodes time out.
+            await asyncio.to_thread(self._link.send, message)
 
-
-async def _execute(link: "Connection[Any, Any]", request: Execute) -> None:
-    results: list[CaseResult] = []
-    all_nodes = asyncio.create_task(run_nodes(request.work, request.options, results.extend))
-    while True:
-        await asyncio.wait([all_nodes], timeout=TICK_S / 2)
-        is_done = all_nodes.done()
-        batch, results[:] = results[:], []
-        # Sent from a thread, so that a slow reader cannot make the nodes time out.
-        await asyncio.to_thread(link.send, batch)
-        if is_done:
-            all_nodes.result()
+    def _receive(self) -> None:
+        try:
+            number, request = self._link.recv()
+        except (EOFError, OSError):
+            asyncio.get_running_loop().remove_reader(self._link.fileno())
+            self._outbox.put_nowait((None, None))  # sending fails, which ends `serve`
             return
-        if link.poll():
-            return  # asyncio.run cancels each node's run, which releases its leases
+        if request is None:
+            self._tasks.pop(number).cancel()
+        else:
+            self._tasks[number] = asyncio.create_task(self._answer(number, request))
 
+    async def _answer(self, number: int, request: object) -> None:
+        try:
+            reply = await self._reply(number, request)
+        except FleetbenchError as error:
+            reply = error
+        except Exception as error:
+            reply = RunError(_cause(error))
+        self._outbox.put_nowait((number, reply))
 
-def _end_descendants() -> None:
-    """Kills the private Ray. As a subreaper, this process is the parent of all its orphans."""
-    deadline = time.monotonic() + _REAP_S
-    while (children := _children()) and time.monotonic() < deadline:
-        for pid in children:
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, os.WNOHANG)
-        time.sleep(0.02)
+    async def _reply(self, number: int, request: object) -> object:
+        match request:
+            case ClaimLock(run_id, holder):
+                return self._lock.claim(run_id, holder)
+            case TakeInventory(backend, straggler_s):
+                return await inventory.list_nodes(inventory.live_nodes(), backend, straggler_s)
+            case AwaitHold():
+                return await self._await_hold(request)
+            case ListReleased():
+                return inventory.released_nodes()
+            case ListNodes():
+                return {node["NodeID"]: inventory.name_of(node) for node in inventory.live_nodes()}
+            case Execute():
+                await self._execute(number, request)
+        return None
 
+    async def _await_hold(self, hold: AwaitHold) -> list[Node]:
+        while len(entries := (await self._held_nodes.latest()).get(hold.name, [])) < hold.nodes:
+            await self._held_nodes.until_stale()
+        return await inventory.list_nodes(entries, hold.backend, START_S + DISCOVERY_S, hold.gpus)
 
-def _children() -> list[int]:
-    found = []
-    for stat in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError, IndexError):
-            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(stat.name))
-    return found
+    async def _execute(self, number: int, request: Execute) -> None:
+        results: list[CaseResult] = []
+        running = run_nodes(request.work, request.options, self._resources, results.extend)
+        all_nodes = asyncio.create_task(running)
+        try:
+            while not all_nodes.done():
+                await asyncio.wait([all_nodes], timeout=TICK_S / 2)
+                if results:
+                    self._outbox.put_nowait((number, results[:]))
+                    results.clear()
+            all_nodes.result()
+        finally:
+            all_nodes.cancel()

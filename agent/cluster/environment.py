@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from fleetbench.agent.cluster.address import is_loopback_only
+from fleetbench.agent.cluster.protocol import OwnHead
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.plumbing.folders import cache_folder
 
@@ -20,6 +21,8 @@ _ALWAYS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on Linux too, despite its name
+# It would kill our workers whenever other people's jobs fill the machine.
+_NO_MEMORY_MONITOR = {"RAY_memory_monitor_refresh_ms": "0"}
 # A socket's path has at most 107 bytes. Our folder adds 11 to its parent's, and Ray up to 70.
 _MAX_PARENT_BYTES = 24
 _OLDEST_PRIVATE = (2, 61)  # the oldest Ray known to listen on loopback only
@@ -70,13 +73,38 @@ def private_folder() -> Path:
 
 
 def for_private(folder: Path) -> dict[str, str]:
+    variables = _at_home_in(folder, _without_ray()) | _LOOPBACK_ONLY
+    variables.pop(WHEELS, None)  # this machine has the dependencies installed
+    return variables
+
+
+def for_own_head(head: OwnHead, wheels: Path | None) -> dict[str, str]:
+    inherited = {name: value for name, value in _without_ray().items() if name != WHEELS}
+    sent = {WHEELS: str(wheels)} if wheels else {}
+    return _at_home_in(head.folder, inherited) | sent | admission(head.token)
+
+
+def for_hold(folder: Path) -> dict[str, str]:
+    return _at_home_in(folder, dict(os.environ))
+
+
+def admission(token: str | None) -> dict[str, str]:
+    """What a process needs to join a cluster that has this token, or none."""
+    if token is None:
+        return {"RAY_AUTH_MODE": "disabled"}
+    return {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+
+
+def _without_ray() -> dict[str, str]:
     """The user's own RAY_ settings are for another cluster, and may name other machines."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    inherited.pop(WHEELS, None)  # this machine has the dependencies installed
-    # HOME changes below, so resolve the folders that depend on it now.
+    return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+
+
+def _at_home_in(folder: Path, inherited: dict[str, str]) -> dict[str, str]:
+    # HOME changes, so resolve the folders that depend on it now.
     user_folders = {
         "FLEETBENCH_CACHE": str(cache_folder()),
         "PYTHONUSERBASE": site.getuserbase(),
     }
     own = {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
-    return inherited | user_folders | own | _ALWAYS | _LOOPBACK_ONLY | FOR_WORKERS
+    return inherited | user_folders | own | _ALWAYS | FOR_WORKERS | _NO_MEMORY_MONITOR

@@ -1,16 +1,17 @@
-"""Each node's total and free resources. One poll of the head covers all nodes, so they share it."""
+"""What the head knows of the nodes. One poll of it covers all nodes, so they share it."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import ray
 
 # A poll costs the head more as the cluster grows, so the pause is a multiple of the poll's time.
 _PAUSE_FACTOR, _MIN_PAUSE_S, _MAX_PAUSE_S = 10, 0.5, 10.0
 
+T = TypeVar("T")
 ByNode = dict[str, dict[str, float]]
 """Amounts of each resource, by node id. Dead nodes are left out."""
 
@@ -20,32 +21,38 @@ class Amounts(NamedTuple):
     free: int
 
 
-class FreeResources:
-    def __init__(self) -> None:
-        self._polling: asyncio.Task[None] | None = None
+class SharedPoll(Generic[T]):
+    def __init__(self, read: Callable[[], T]) -> None:
+        self._read = read
+        self._polling: asyncio.Task[T] | None = None
         self._fresh_until = -math.inf
-        self._total: ByNode = {}
-        self._free: ByNode = {}
 
-    async def on(self, node_id: str, resource: str) -> Amounts | None:
-        """None if the node is dead."""
-        if time.monotonic() >= self._fresh_until:
-            if not self._polling or self._polling.done():
-                self._polling = asyncio.create_task(self._poll())
-            await asyncio.shield(self._polling)
-        if node_id not in self._total:
-            return None
-        total, free = self._total[node_id], self._free.get(node_id, {})
-        return Amounts(int(total.get(resource, 0)), int(free.get(resource, 0)))
+    async def latest(self) -> T:
+        if not self._polling or (self._polling.done() and time.monotonic() >= self._fresh_until):
+            self._polling = asyncio.create_task(self._poll())
+        return await asyncio.shield(self._polling)
 
     async def until_stale(self) -> None:
         await asyncio.sleep(max(self._fresh_until - time.monotonic(), 0.0))
 
-    async def _poll(self) -> None:
+    async def _poll(self) -> T:
         began = time.monotonic()
-        self._total, self._free = await asyncio.to_thread(_total_and_free)
+        answer = await asyncio.to_thread(self._read)
         pause_s = min(_PAUSE_FACTOR * (time.monotonic() - began), _MAX_PAUSE_S)
         self._fresh_until = time.monotonic() + max(_MIN_PAUSE_S, pause_s)
+        return answer
+
+
+class FreeResources(SharedPoll[tuple[ByNode, ByNode]]):
+    def __init__(self) -> None:
+        super().__init__(_total_and_free)
+
+    async def on(self, node_id: str, resource: str) -> Amounts | None:
+        """None if the node is dead."""
+        total, free = await self.latest()
+        if node_id not in total:
+            return None
+        return Amounts(*(int(each.get(node_id, {}).get(resource, 0)) for each in (total, free)))
 
 
 def draining_nodes() -> set[str]:

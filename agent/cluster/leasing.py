@@ -43,6 +43,12 @@ class Leases(AbstractContextManager["Leases"]):
         lease = await self._take("CPU", total, free) if free >= total else None
         return [lease] if lease else []
 
+    async def take_held(self) -> list[Lease]:
+        """Inside a hold every GPU in sight is the run's, and Ray counts none."""
+        actor = _Actor.options(num_cpus=0, max_restarts=0, **worker.pinned(self._node_id)).remote()
+        self._held.append(actor)
+        return [Lease(actor, await asyncio.wait_for(actor.ordinals.remote(), START_S))]
+
     async def take_gpus(self, wanted: Collection[int], amounts: Amounts) -> list[Lease]:
         """Leases on as many of the wanted GPUs as are free."""
         remaining, free, limit = range(amounts.total), amounts.free, amounts.free

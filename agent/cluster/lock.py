@@ -1,4 +1,4 @@
-"""One run at a time on a cluster, wherever each is submitted from.
+"""Keeps a run that is under way from being resumed elsewhere, if its store has no locks.
 
 The lock is a named actor that the driver owns, so Ray frees it however the driver ends.
 """
@@ -18,14 +18,14 @@ class ClusterLock:
     def __init__(self) -> None:
         self._actor: Any = None  # Ray ends an actor whose owner drops its handle
 
-    def claim(self, holder: str) -> str | None:
+    def claim(self, run_id: str, holder: str) -> str | None:
         """Tries to take the lock. Returns its holder, or None while the actor starts or ends."""
         options = {
-            "name": "lock",
+            "name": run_id,
             "namespace": "fleetbench",
             "get_if_exists": True,
             "num_cpus": 0,
-            "max_restarts": -1,  # the loss of its worker must not let a second run in
+            "max_restarts": -1,  # the loss of its worker must not let a second writer in
         }
         if not ray.util.client.ray.is_connected():  # type: ignore[no-untyped-call]
             here = ray.get_runtime_context().get_node_id()

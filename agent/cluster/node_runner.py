@@ -5,19 +5,25 @@ attempts the node holds no GPU and no slot, so waiting for a busy GPU delays no 
 """
 
 import asyncio
+import contextlib
 import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from ray.exceptions import RayError, RayTaskError
+import ray
+from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
 from fleetbench.agent.cluster import worker
 from fleetbench.agent.cluster.free_resources import Amounts, FreeResources, draining_nodes
 from fleetbench.agent.cluster.leasing import Lease, Leases
 from fleetbench.agent.executor import Options, seconds_until
+from fleetbench.agent.passive import read_health
+from fleetbench.agent.readings import Readings, passive_results, with_passive_cases, with_readings
 from fleetbench.agent.result_tracker import CaseResult, Work
 from fleetbench.plumbing.child import START_S
+from fleetbench.schemas.device import Access
 from fleetbench.schemas.result import Outcome, Status
 
 _LAG_S = 2.0  # how long Ray's free count may lag behind a job that has just ended
@@ -27,16 +33,21 @@ _RETRY_S = 15.0
 _BEFORE_DEADLINE_S = 3.0  # stop waiting this early, so that the `busy` results are stored
 _MIN_REPLY_TIMEOUT_S, _MAX_REPLY_TIMEOUT_S = 30.0, 90.0
 _NODE_LEFT = Outcome(Status.LOST, "the node left the cluster")
+_HEALTH_ONLY = Outcome(Status.BUSY, "the node's worker only reads health; measure it with --via")
+_read_health: Any = ray.remote(read_health)
 
 
 async def run_nodes(
-    work: Work, options: Options, deliver: Callable[[list[CaseResult]], None]
+    work: Work,
+    options: Options,
+    resources: FreeResources,
+    deliver: Callable[[list[CaseResult]], None],
 ) -> None:
     """Delivers a result for every case. Nodes take their slots in the order of the plan."""
     by_node: dict[str, list[int]] = {}
     for index, target in work.items():
         by_node.setdefault(target.node.key, []).append(index)
-    slots, resources = asyncio.Semaphore(options.max_nodes), FreeResources()
+    slots = asyncio.Semaphore(options.max_nodes)
     async with asyncio.TaskGroup() as group:
         for indexes in by_node.values():
             node = _NodeRun({index: work[index] for index in indexes}, options, resources, deliver)
@@ -59,13 +70,22 @@ class _NodeRun:
         self._resources, self._deliver = resources, deliver
         first = next(iter(work.values()))
         self._node_id, self._is_cpu = first.node.key, first.device.is_cpu
-        self._pending = {index: list(range(len(target.cases))) for index, target in work.items()}
+        self._access = first.node.access
+        self._pending = {
+            index: [at for at, case in enumerate(t.cases) if case.is_passive or not t.device.fault]
+            for index, t in work.items()
+        }
         self._last_busy: dict[int, Outcome] = {}
         """The latest `busy` outcome of each device that a program outside Ray was using."""
 
     async def run(self, slots: asyncio.Semaphore) -> None:
         try:
-            await self._attempt_until_done(slots)
+            if watched := with_passive_cases(self._work):
+                self._accept(passive_results(self._work, await self._read_health(watched)))
+            if self._pending and self._access is Access.NONE:
+                await self._finish_as_busy(_HEALTH_ONLY)
+            elif self._pending:
+                await self._attempt_until_done(slots)
         except _DeadNodeError:
             self._finish_with(_NODE_LEFT)
         except TimeoutError:
@@ -85,11 +105,29 @@ class _NodeRun:
             async with slots:
                 is_last = time.monotonic() >= wait_until
                 free = await self._attempt()
-        for index in self._pending.keys() & self._last_busy.keys():
-            self._finish_with(self._last_busy[index], [index])
         what = "the node's CPUs" if self._is_cpu else "the GPU"
         reason = f"another Ray job held {what} throughout the {wait_s:,.0f} s wait"
-        self._finish_with(Outcome(Status.BUSY, reason))
+        await self._finish_as_busy(Outcome(Status.BUSY, reason))
+
+    async def _finish_as_busy(self, usual: Outcome) -> None:
+        """A GPU that cannot be loaded still has its health read."""
+        busy = [
+            CaseResult(index, case, self._last_busy.get(index, usual))
+            for index, cases in self._pending.items()
+            for case in cases
+        ]
+        readings: Readings = {}
+        if busy and not self._is_cpu:
+            left_s = seconds_until(self._options.deadline_at) - _BEFORE_DEADLINE_S / 2
+            with contextlib.suppress(RayError, TimeoutError):
+                async with asyncio.timeout(left_s if left_s < math.inf else None):
+                    readings = await self._read_health(list(self._pending))
+        self._accept(with_readings(busy, readings))
+
+    async def _read_health(self, indexes: list[int]) -> Readings:
+        devices = [self._work[index].device for index in indexes]
+        reply = worker.call_on(self._node_id, _read_health, devices)
+        return dict(zip(indexes, await asyncio.wait_for(reply, 2 * START_S), strict=True))
 
     async def _await_free_gpus(self, free_before: int, wait_until: float) -> bool:
         """True once another attempt may find more free GPUs, or False if the wait ends first."""
@@ -99,7 +137,7 @@ class _NodeRun:
         while True:
             await self._resources.until_stale()
             free, now = (await self._amounts()).free, time.monotonic()
-            if free > free_before or (free and now >= retry_at):
+            if free > free_before or ((free or self._access is Access.HOLD) and now >= retry_at):
                 return True
             if now >= give_up_at:
                 return False
@@ -108,7 +146,9 @@ class _NodeRun:
         """Returns how many GPUs or CPUs were free at the start."""
         amounts = await self._amounts()
         with Leases(self._node_id, self._resources) as leases:
-            if self._is_cpu:
+            if self._access is Access.HOLD:
+                taken = await leases.take_held()
+            elif self._is_cpu:
                 taken = await leases.take_cpus(amounts)
             else:
                 taken = await leases.take_gpus({*map(self._ordinal, self._pending)}, amounts)
@@ -119,7 +159,7 @@ class _NodeRun:
         leased = {
             index: cases[:]
             for index, cases in self._pending.items()
-            if self._is_cpu or self._ordinal(index) in lease.ordinals
+            if not lease.ordinals or self._ordinal(index) in lease.ordinals
         }
         work = {
             index: dataclasses.replace(
@@ -147,7 +187,11 @@ class _NodeRun:
         for result in results:
             if result.outcome.status is Status.BUSY:
                 self._last_busy[result.target] = result.outcome
-                continue
+            else:
+                self._accept([result])
+
+    def _accept(self, results: Iterable[CaseResult]) -> None:
+        for result in results:
             self._deliver([result])
             self._pending[result.target].remove(result.case)
             if not self._pending[result.target]:
@@ -156,10 +200,14 @@ class _NodeRun:
     def _finish_with(self, outcome: Outcome, targets: list[int] | None = None) -> None:
         """Gives `outcome` to every pending case of these targets, by default of all."""
         for index in list(self._pending) if targets is None else targets:
-            cases = self._pending.pop(index, [])
-            self._deliver([CaseResult(index, case, outcome) for case in cases])
+            cases, fault = self._pending.pop(index, []), self._work[index].device.fault
+            self._deliver(
+                [CaseResult(index, c, fault.outcome if fault else outcome) for c in cases]
+            )
 
     async def _failure(self, error: RayError) -> Outcome:
+        if isinstance(error, OutOfMemoryError):
+            return Outcome(Status.BUSY, "Ray ended the worker, as the node ran short of memory")
         if isinstance(error, RayTaskError):
             return Outcome(Status.ERROR, f"the node's worker failed: {worker.explain(error)}")
         # If the head has died, this blocks, and the executor then cuts off the whole run.

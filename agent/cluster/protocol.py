@@ -1,10 +1,17 @@
-"""The messages that the executor sends to the driver process."""
+"""The messages that the executor sends to the driver process.
 
-from dataclasses import dataclass
+Each goes with a number of its own, which its replies carry too. None in its place cancels it.
+"""
+
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleetbench.agent.executor import Options
 from fleetbench.agent.result_tracker import Work
+
+HOLD_LABEL = "fleetbench/hold"
+"""Of a Ray worker inside a hold. Its value is the hold's name."""
+OBJECT_STORE_BYTES = 2**27  # rows are small, and Ray would claim 30% of the memory
 
 
 @dataclass(frozen=True)
@@ -16,10 +23,31 @@ class PrivateRay:
 
 
 @dataclass(frozen=True)
-class ClaimLock:
-    """Asks for the cluster's lock. The reply is its holder, or None if that is not yet known."""
+class OwnHead:
+    """A head to start on this machine, for one run's holds to join."""
 
+    folder: Path
+    ip: str | None
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ClaimLock:
+    """Asks for the lock on a run. The reply is its holder, or None if that is not yet known."""
+
+    run_id: str
     holder: str
+
+
+@dataclass(frozen=True)
+class AwaitHold:
+    """The reply is the hold's nodes, once all have joined and listed their devices."""
+
+    name: str
+    nodes: int
+    gpus: int
+    """On each node."""
+    backend: str | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +71,7 @@ class ListReleased:
 
 @dataclass(frozen=True)
 class Execute:
-    """The replies are lists of `CaseResult`, then None. Any further message cancels the work."""
+    """The replies are lists of `CaseResult`, then None."""
 
     work: Work
     options: Options

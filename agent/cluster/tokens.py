@@ -22,6 +22,12 @@ def find() -> tuple[str, str] | None:
     return None
 
 
+def in_use() -> str | None:
+    """The token with which this process joins a cluster, if it uses one."""
+    is_disabled = os.environ.get("RAY_AUTH_MODE", "token").lower() != "token"
+    return None if is_disabled or not (found := find()) else found[0]
+
+
 def conceal(text: str) -> str:
     return text.replace(found[0], "<token>") if (found := find()) else text
 

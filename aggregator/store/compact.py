@@ -21,6 +21,7 @@ from fleetbench.aggregator.sources import scan
 from fleetbench.aggregator.store import parquet
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import KEY, SCHEMA
+from fleetbench.schemas.result import ReasonCode
 
 Positions = NDArray[np.intp]
 
@@ -32,18 +33,22 @@ _IS_LATEST = f"""row_number() OVER (
     PARTITION BY {", ".join(KEY)} ORDER BY file_index DESC, file_row_number DESC) = 1"""
 
 
-def latest_rows_sql(paths: Sequence[str]) -> str:
-    """Of the rows with one key, only the last, in the order of `paths`."""
-    return scan(paths, SCHEMA) + (f" QUALIFY {_IS_LATEST}" if paths else "")
+def latest_rows_sql(paths: Sequence[str], is_whole: bool = True) -> str:
+    """Of the rows with one key, only the last, in the order of `paths`.
+
+    A withdrawal goes with the row that it takes back, so it stays unless the run `is_whole`.
+    """
+    stands = f" AND reason_code IS DISTINCT FROM '{ReasonCode.WITHDRAWN}'" if is_whole else ""
+    return scan(paths, SCHEMA) + (f" QUALIFY {_IS_LATEST}{stands}" if paths else "")
 
 
-def merge(paths: Sequence[str]) -> pa.Table:
+def merge(paths: Sequence[str], is_whole: bool = True) -> pa.Table:
     """The latest rows of one run. Check the files first, since DuckDB checks no seal.
 
     DuckDB reads only the keys, and PyArrow moves the rows. Sorting a large fleet's whole rows takes
     DuckDB over twice as long, and version 1.4 runs out of memory.
     """
-    files, rows = _find_latest(paths)
+    files, rows = _find_latest(paths, is_whole)
     tables = [
         _take(parquet.decode(Path(paths[file]).read_bytes()).columns, rows[files == file])
         for file in np.unique(files)
@@ -53,10 +58,10 @@ def merge(paths: Sequence[str]) -> pa.Table:
     return _take(columns, np.argsort(np.argsort(files, kind="stable")))
 
 
-def _find_latest(paths: Sequence[str]) -> tuple[Positions, Positions]:
+def _find_latest(paths: Sequence[str], is_whole: bool) -> tuple[Positions, Positions]:
     """Each latest row's file, and its position there."""
     # Sorted rows compress well, and a query for one node can skip most row groups.
-    sql = f"""SELECT file_index, file_row_number {latest_rows_sql(paths)}
+    sql = f"""SELECT file_index, file_row_number {latest_rows_sql(paths, is_whole)}
               ORDER BY node, device_id, case_id, impl"""
     try:
         with (

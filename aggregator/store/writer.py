@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
@@ -11,14 +12,15 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from fleetbench.aggregator.store import compact, parquet, snapshot
-from fleetbench.aggregator.store.errors import cause
+from fleetbench.aggregator.store.errors import ExistsError, cause
 from fleetbench.aggregator.store.files import RESULTS, RUNS, Store
 from fleetbench.aggregator.store.rows import plan_tables, to_table
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.arrow import SCHEMA
-from fleetbench.schemas.plan import Plan, Result
+from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
 # Executors report at least once a second, so no row waits more than two.
@@ -28,6 +30,8 @@ _PARTS_PER_MERGE = 100
 
 
 class RunWriter:
+    """Any thread may `add`, `replan` and `flush`."""
+
     def __init__(
         self,
         store: Store,
@@ -41,10 +45,13 @@ class RunWriter:
         self._folder = f"{RUNS}/{self.run_id}"
         self._month = f"{RESULTS}/{self.run_id[:4]}/{self.run_id[4:6]}"
         self._waiting: list[Result] = []
+        self._writing = threading.RLock()
         self._last_part = 0
         self._unmerged_rows: dict[str, int] = {}  # by the name of the part
         self._flushed_at = clock()
         self.is_published = False
+        self.is_locked = False
+        """Whether the store keeps any other process from writing this run."""
         self._lock_file = contextlib.ExitStack()
         store.check_writable(self._folder, self._month)
         snapshot.check_format(store)
@@ -64,9 +71,24 @@ class RunWriter:
 
     def add(self, results: Iterable[Result]) -> None:
         """Call it at least once a second, even with no results."""
-        self._waiting += results
-        if len(self._waiting) >= _MAX_WAITING_ROWS or self._clock() - self._flushed_at >= _FLUSH_S:
-            self.flush()
+        with self._writing:
+            self._waiting += results
+            is_due = self._clock() - self._flushed_at >= _FLUSH_S
+            if is_due or len(self._waiting) >= _MAX_WAITING_ROWS:
+                self.flush()
+
+    def replan(self, before: Iterable[Target], after: Iterable[Target]) -> None:
+        """Puts other `pending` rows in the place of some that are planned and have no result."""
+        withdrawn = Outcome(Status.PENDING, reason_code=ReasonCode.WITHDRAWN)
+        changes = ((before, withdrawn), (after, Outcome(Status.PENDING)))
+        self.add(
+            Result(t, case, outcome) for some, outcome in changes for t in some for case in t.cases
+        )
+
+    def add_settings(self, subject: str, settings: Mapping[str, object]) -> None:
+        """What was not known when the run began. The first word on a subject stays."""
+        with contextlib.suppress(ExistsError):
+            self._store.create(_settings_name(self.run_id, subject), parquet.seal_json(settings))
 
     def give_up(self, rows: pa.Table, reason: str, code: ReasonCode) -> None:
         """Records planned rows as `lost`, because their device or its node is gone."""
@@ -83,16 +105,17 @@ class RunWriter:
 
     def flush(self) -> None:
         """May be called again after an interrupt: a row that is written twice is read once."""
-        if not self._waiting:
-            return
-        self._flushed_at = self._clock()
-        name = self._write_part(to_table(self._waiting, self.run_id, self._tag))
-        self._unmerged_rows[name], self._waiting = len(self._waiting), []
-        # Merging small parts now keeps publishing short enough for the run's deadline.
-        if len(self._unmerged_rows) >= _PARTS_PER_MERGE:
-            unmerged, self._unmerged_rows = self._unmerged_rows, {}
-            if sum(unmerged.values()) <= parquet.ROW_GROUP_ROWS:
-                self._write_merged_part([*unmerged])
+        with self._writing:
+            if not self._waiting:
+                return
+            self._flushed_at = self._clock()
+            name = self._write_part(to_table(self._waiting, self.run_id, self._tag))
+            self._unmerged_rows[name], self._waiting = len(self._waiting), []
+            # Merging small parts now keeps publishing short enough for the run's deadline.
+            if len(self._unmerged_rows) >= _PARTS_PER_MERGE:
+                unmerged, self._unmerged_rows = self._unmerged_rows, {}
+                if sum(unmerged.values()) <= parquet.ROW_GROUP_ROWS:
+                    self._write_merged_part([*unmerged])
 
     def publish(self) -> None:
         self.flush()
@@ -110,21 +133,19 @@ class RunWriter:
         self._lock_file.close()
 
     def _lock(self) -> None:
-        """Locks settings.json. The operating system frees the lock however this process ends.
-
-        Where the file system has no locks, only the cluster's lock keeps a second writer out.
-        """
+        """Locks settings.json. The operating system frees the lock however this process ends."""
         try:
             descriptor = os.open(self._store.local_path(_settings_name(self.run_id)), os.O_RDWR)
             self._lock_file.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.is_locked = "://" not in self._store.location  # a bucket's file is only a copy
         except BlockingIOError:
             self.close()
             raise RunError(f"run {self.run_id} is still under way") from None
         except OSError:
             self.close()
 
-    def _merge(self, names: list[str], purpose: str) -> pa.Table:
+    def _merge(self, names: list[str], purpose: str, is_whole: bool = True) -> pa.Table:
         """A damaged part is an error: it may hold a fault, which measuring again would erase."""
         failure = f"run {self.run_id} cannot be {purpose}"
         if not (names := compact.needed_parts(names)):
@@ -133,13 +154,14 @@ class RunWriter:
         try:
             for name in names:
                 parquet.check_file(self._store.local_path(name))
-            return compact.merge([self._store.local_path(name) for name in names])
+            return compact.merge([self._store.local_path(name) for name in names], is_whole)
         except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
             raise RunError(f"{failure}: {self._store.path(name)}: {cause(error)}") from None
 
     def _write_merged_part(self, names: list[str]) -> None:
         with contextlib.suppress(RunError):  # the other parts still hold every row
-            self._write_part(self._merge(names, "merged"), compact.merged_suffix(min(names)))
+            rows = self._merge(names, "merged", is_whole=False)
+            self._write_part(rows, compact.merged_suffix(min(names)))
 
     def _write_part(self, rows: pa.Table, suffix: str = "-part.parquet") -> str:
         self._last_part += 1
@@ -148,13 +170,14 @@ class RunWriter:
         return name
 
 
-def read_settings(store: Store, run_id: str) -> dict[str, Any]:
-    name = _settings_name(run_id)
+def read_settings(store: Store, run_id: str, subject: str | None = None) -> dict[str, Any]:
+    name = _settings_name(run_id, subject)
     try:
         return parquet.unseal_json(store.read(name))
     except (parquet.DamagedError, parquet.NewerFormatError, OSError) as error:
         raise RunError(f"cannot read {store.path(name)}: {cause(error)}") from None
 
 
-def _settings_name(run_id: str) -> str:
-    return f"{RUNS}/{run_id}/settings.json"
+def _settings_name(run_id: str, subject: str | None = None) -> str:
+    suffix = f"-{xxhash.xxh3_64_hexdigest(subject.encode())}" if subject else ""
+    return f"{RUNS}/{run_id}/settings{suffix}.json"

@@ -62,7 +62,7 @@ def doctor(
     with ClusterExecutor(address, wheels=wheels) if is_cluster else LocalExecutor() as executor:
         nodes = executor.inventory(backend)
     targets = plan(nodes, cases("quick"), catalogue, selection)
-    fleet.announce(executor, targets, backend, progress or Progress())
+    fleet.announce(executor.description, targets, backend, progress or Progress())
     faults: dict[Fault, list[Target]] = {}
     for target in targets:
         if target.device.fault:

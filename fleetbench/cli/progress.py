@@ -48,6 +48,7 @@ class _Tally(Progress):
 
     def advanced(self, results: Sequence[Result]) -> None:
         self._statuses.update(result.outcome.status for result in results)
+        self._total = max(self._total, self._statuses.total())  # a hold may bring unplanned cards
 
     def _summary(self) -> str:
         counts = [f"{self._statuses[each]:,} {each}" for each in Status if self._statuses[each]]

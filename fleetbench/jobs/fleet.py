@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fleetbench.agent.executor import Executor
 from fleetbench.agent.selection import Selection
 from fleetbench.notify.progress import Progress
 from fleetbench.plumbing.errors import InputError
@@ -31,9 +30,9 @@ def no_gpu(nodes: Sequence[Node]) -> str:
     )
 
 
-def announce(executor: Executor, targets: Plan, backend: str | None, progress: Progress) -> None:
+def announce(place: str, targets: Plan, backend: str | None, progress: Progress) -> None:
     """Called once the plan stands, so that bad input gets its one line and no other."""
-    progress.message(f"Using {executor.description}.")
+    progress.message(f"Using {place}.")
     if backend != CPU and any(target.device.is_cpu for target in targets):
         why = "SYCL has no GPU to drive here" if backend == "sycl" else "No GPU was found"
         progress.message(f"{why}, so fleetbench measures the CPU.")

@@ -20,6 +20,7 @@ from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Executor, seconds_until
 from fleetbench.agent.inventory import node_name, placeholders
 from fleetbench.agent.local import LocalExecutor
+from fleetbench.agent.slurm_gpus import MEASURING, YIELDS_WITHIN_S
 from fleetbench.aggregator import decisions
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.findings import story
@@ -32,6 +33,7 @@ from fleetbench.jobs.plan import make_plan
 from fleetbench.jobs.request import Request, new_request
 from fleetbench.jobs.retest import Retest
 from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.processes import NewProcesses
 from fleetbench.plumbing.text import plural
 from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.plan import Plan, Result, Target
@@ -187,8 +189,10 @@ def _gpus_of_the_job(executor: Executor, backend: str | None, expected: int) -> 
 
 def _with_short_wait(request: Request) -> Request:
     """A GPU that is still awaited at the deadline would be taken for a hung one."""
-    execution = request.execution
-    wait_s = min(execution.wait_s, seconds_until(execution.deadline_at) / 2)
+    execution, wait_s = request.execution, request.execution.wait_s
+    if MEASURING in NewProcesses().names():  # a run, which makes way once it learns of the job
+        wait_s = max(wait_s, 2 * YIELDS_WITHIN_S)
+    wait_s = min(wait_s, seconds_until(execution.deadline_at) / 2)
     return dataclasses.replace(request, execution=dataclasses.replace(execution, wait_s=wait_s))
 
 

@@ -1,11 +1,14 @@
-"""One run from start to end: lock, plan, execute, store, report and notify."""
+"""One run from start to end: plan, execute, store, report and notify."""
 
 import contextlib
 import dataclasses
 import shlex
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Sequence
 from datetime import datetime
+
+import pyarrow as pa
 
 from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.executor import Executor, nodes_at_once, seconds_until
@@ -16,8 +19,10 @@ from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.scope import show_run
 from fleetbench.aggregator.store.writer import RunWriter
 from fleetbench.jobs import fleet, resume, settings
+from fleetbench.jobs.holds import Holds
+from fleetbench.jobs.missing_devices import Memory
 from fleetbench.jobs.options import RunOptions
-from fleetbench.jobs.plan import make_plan
+from fleetbench.jobs.plan import Planned, make_plan, open_past
 from fleetbench.jobs.preview import Preview, preview, shortfall
 from fleetbench.jobs.request import new_request
 from fleetbench.jobs.retest import Retest
@@ -27,7 +32,8 @@ from fleetbench.plumbing.garbage import less_garbage_collection
 from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schedulers import scheduler_named
 from fleetbench.schedulers.drainer import Drainer
-from fleetbench.schemas.plan import Plan
+from fleetbench.schemas.device import Node
+from fleetbench.schemas.plan import Plan, Result
 from fleetbench.schemas.result import Status
 
 
@@ -54,6 +60,9 @@ class Job:
         run_id = self._resumed.run_id if self._resumed else None
         self._writer = RunWriter(self._request.store, self._options.tag, run_id=run_id)
         self._scheduler = None if options.drain is None else scheduler_named(options.drain)
+        self._holds = None if self._options.via is None else Holds(self._request, self._writer)
+        self._storing = threading.Lock()
+        self._drain_error: str | None = None
         self._is_resumable = False
         self._has_pending = False
         self._judged: Database | None = None
@@ -63,15 +72,12 @@ class Job:
         with contextlib.closing(self._writer):
             pending = self._writer.reopen() if self._resumed else None
             with self._connect() as executor:
-                nodes = executor.inventory(self._options.backend)
-        notes: list[str] = []
-        if self._resumed:
-            plan = resume.remaining(self._resumed, pending, nodes, executor.description).plan
-            chosen_nodes = self._resumed.chosen_nodes
-        else:
-            plan, chosen_nodes, notes = make_plan(self._request, nodes, executor)
-        self._set_pace(chosen_nodes)
-        self._announce(executor, plan, notes)
+                if self._resumed:
+                    _, (plan, _) = self._plan_the_rest(self._resumed, pending, executor)
+                    self._announce(executor, plan, self._resumed.chosen_nodes, [])
+                else:
+                    _, (plan, chosen_nodes, notes) = self._plan(executor, is_dry_run=True)
+                    self._announce(executor, plan, chosen_nodes, notes)
         return preview(plan, self._request.execution)
 
     def run(self) -> coverage.Report:
@@ -102,8 +108,8 @@ class Job:
         else:
             with self._request.database() as database:
                 self._notifier.refresh_files(database)
-                self._log_incidents(database)
-                return self._drain(empty_report, database)
+                self._act(database)
+            return dataclasses.replace(empty_report, drain_error=self._drain_error)
         return empty_report
 
     def _measure_and_store(self) -> coverage.Report | None:
@@ -118,20 +124,17 @@ class Job:
         return None
 
     def _start(self) -> coverage.Report | None:
-        with self._connect_and_lock() as executor:
-            nodes = executor.inventory(self._options.backend)
-            plan, chosen_nodes, notes = make_plan(
-                self._request, nodes, executor, self._log_unjudged
-            )
-            self._set_pace(chosen_nodes)
-            self._announce(executor, plan, notes)
+        with self._connect() as executor:
+            nodes, (plan, chosen_nodes, notes) = self._plan(executor)
+            self._announce(executor, plan, chosen_nodes, notes)
             if not plan:
                 empty = coverage.of_nothing(fleet.no_gpu(nodes))
                 # If devices were chosen, then none was overdue or suspect, which is no failure.
                 return dataclasses.replace(empty, nothing_measured=None) if chosen_nodes else empty
-            record = settings.record(self._request, executor.description, nodes, plan)
+            record = settings.record(self._request, self._place(executor), nodes, plan)
             self._writer.begin(plan, record)
             self._is_resumable = True
+            self._lock(executor)
             self._execute(executor, plan)
         return None
 
@@ -140,49 +143,81 @@ class Job:
         if not len(pending):  # only publishing failed, and that needs no cluster
             self._is_resumable = True
             return
-        with self._connect_and_lock() as executor:
-            nodes = executor.inventory(self._options.backend)
-            plan, lost = resume.remaining(run, pending, nodes, executor.description)
-            self._set_pace(run.chosen_nodes)
-            self._announce(executor, plan, [f"Resuming {plural(len(pending), 'case')}."])
+        with self._connect() as executor:
+            self._lock(executor)
+            nodes, (plan, lost) = self._plan_the_rest(run, pending, executor)
+            resuming = f"Resuming {plural(len(pending), 'case')}."
+            self._announce(executor, plan, run.chosen_nodes, [resuming])
             self._is_resumable = True
-            resume.give_up(lost, nodes, self._writer)
+            resume.give_up(
+                lost, [] if self._holds else nodes, self._writer
+            )  # those have not answered
             if plan:
                 self._execute(executor, plan)
 
-    def _set_pace(self, chosen_nodes: int) -> None:
-        max_nodes = nodes_at_once(self._options.max_nodes, chosen_nodes)
-        execution = dataclasses.replace(self._request.execution, max_nodes=max_nodes)
-        self._request = dataclasses.replace(self._request, execution=execution)
+    def _plan(self, executor: Executor, is_dry_run: bool = False) -> tuple[list[Node], Planned]:
+        nodes = [] if self._holds else executor.inventory(self._options.backend)
+        with open_past(self._request) as past:
+            memory = Memory(self._request, past)
+            nodes = self._holds.presume(memory, past) if self._holds else nodes
+            planned = make_plan(self._request, nodes, executor, past, memory)
+            # This run may end a fault that no command has logged, as a gate judges no fleet.
+            if (
+                past
+                and not is_dry_run
+                and (self._options.suspects or incidents.has_unseen_gate(past))
+            ):
+                self._log_incidents(past)
+        return nodes, planned
+
+    def _plan_the_rest(
+        self, run: resume.UnfinishedRun, pending: pa.Table, executor: Executor
+    ) -> tuple[list[Node], resume.Remaining]:
+        if self._holds:
+            with self._request.database() as past:
+                nodes = self._holds.presume(Memory(self._request, past), past)
+        else:
+            nodes = executor.inventory(self._options.backend)
+        return nodes, resume.remaining(run, pending, nodes, self._place(executor))
 
     def _connect(self) -> Executor:
         options, deadline_at = self._options, self._request.execution.deadline_at
+        if self._holds:
+            return self._holds.connect()
         if options.is_cluster:
             return ClusterExecutor(options.address, deadline_at, options.wheels)
         return LocalExecutor(deadline_at)
 
-    @contextlib.contextmanager
-    def _connect_and_lock(self) -> Iterator[Executor]:
-        with self._connect() as executor:
-            # Fail rather than wait for the lock, or scheduled runs would pile up.
-            executor.exclusive(f"run {self._writer.run_id}")
-            yield executor
+    def _place(self, executor: Executor) -> str:
+        return self._holds.description if self._holds else executor.description
+
+    def _lock(self, executor: Executor) -> None:
+        if not self._writer.is_locked:
+            executor.lock_run(self._writer.run_id)
 
     def _execute(self, executor: Executor, plan: Plan) -> None:
         if warning := shortfall(plan, self._request.execution):
             self._progress.message(warning)
         self._progress.planned(self._writer.run_id, plan)
         try:
+            if self._holds:
+                drain = self._act if self._scheduler else None
+                self._holds.measure(plan, self._request, self._store, drain, self._progress)
+                return
             for results in executor.execute(plan, self._request.execution):
-                self._writer.add(results)
-                self._progress.advanced(results)
-                self._has_pending |= any(r.outcome.status is Status.PENDING for r in results)
+                self._store(results)
         finally:
             self._writer.flush()
         if not self._has_pending and seconds_until(self._request.execution.deadline_at):
             self._retest(executor, plan)
         if late := executor.new_nodes():
             self._progress.message(f"Joined during the run, and not measured: {abridge(late, 8)}.")
+
+    def _store(self, results: Sequence[Result]) -> None:
+        with self._storing:
+            self._writer.add(results)
+            self._progress.advanced(results)
+            self._has_pending |= any(r.outcome.status is Status.PENDING for r in results)
 
     def _retest(self, executor: Executor, plan: Plan) -> None:
         with contextlib.ExitStack() as cleanup:
@@ -201,8 +236,16 @@ class Job:
         finally:
             self._writer.flush()
 
-    def _announce(self, executor: Executor, plan: Plan, notes: list[str]) -> None:
-        fleet.announce(executor, plan, self._options.backend, self._progress)
+    def _announce(
+        self, executor: Executor, plan: Plan, chosen_nodes: int, notes: list[str]
+    ) -> None:
+        """The plan stands, which settles the pace too."""
+        max_nodes = nodes_at_once(self._options.max_nodes, chosen_nodes)
+        # `run` takes no turn, so that each GPU of a machine may have a run of its own.
+        name = f"run {self._writer.run_id}" if self._options.is_cluster else None
+        execution = dataclasses.replace(self._request.execution, max_nodes=max_nodes, run_name=name)
+        self._request = dataclasses.replace(self._request, execution=execution)
+        fleet.announce(self._place(executor), plan, self._options.backend, self._progress)
         for note in notes:
             self._progress.message(note)
 
@@ -222,35 +265,33 @@ class Job:
                 self._progress.message(unfinished)
             self._notifier.post_run(report, request.store, database, self._options.tag, unfinished)
             if may_drain:
-                self._log_incidents(database)
-                report = self._drain(report, database)
+                self._act(database)
             self._notifier.refresh_files(database)
-        return report
+        return dataclasses.replace(report, drain_error=self._drain_error)
 
     def _log_incidents(self, database: Database) -> None:
         incidents.log(self._request.store, database, self._progress.warning)
 
-    def _log_unjudged(self, past: Database) -> None:
-        """This run may end a fault that no command has logged, as a gate judges no fleet."""
-        if self._options.suspects or incidents.has_unseen_gate(past):
-            self._log_incidents(past)
+    def _act(self, database: Database, only: Collection[str] | None = None) -> None:
+        """Logs incidents, and drains: all sick nodes, or in mid-run `only` those of these.
 
-    def _drain(self, report: coverage.Report, database: Database) -> coverage.Report:
-        """The results are stored by now, so a failure goes into the report and is not raised."""
+        The results are stored by now, so a failure goes into the report and is not raised.
+        """
+        self._log_incidents(database)
         if not self._scheduler:
-            return report
+            return
         try:
             drainer = Drainer(self._scheduler, self._request.store, database)
-            drained = drainer.drain(self._options.max_drained)
+            drained = drainer.drain(self._options.max_drained, only)
             steps, held, failure = list(drained.news()), list(drained.reminders()), drained.failure
         except FleetbenchError as error:
             steps, held, failure = [], [], describe(error)
-        for line in (*steps, *held):
+        for line in (*steps, *(held if only is None else ())):
             self._progress.message(line)
         if failure:
             self._progress.warning(f"draining failed: {failure}")
         self._notifier.post_draining(steps, failure)
-        return dataclasses.replace(report, drain_error=failure)
+        self._drain_error = failure
 
     def _how_to_resume(self) -> str:
         command = "submit" if self._options.is_cluster else "run"

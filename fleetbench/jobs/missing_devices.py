@@ -7,12 +7,10 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from fleetbench.agent.cluster import masks
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs import settings
@@ -45,46 +43,20 @@ _NOT_JOINED = Fault(
 _VENDOR_OF = {"cuda": "nvidia", "hip": "amd"}
 
 
-def with_vanished(
-    found: Sequence[Target],
-    nodes: Sequence[Node],
-    request: Request,
-    database: Database,
-    is_joined: bool,
-) -> list[Target]:
-    """`found`, and the devices that the store knows and no node lists."""
-    if not is_joined and any(name in os.environ for name in masks.VENDORS):
-        return list(found)  # the user has hidden some, and there is no telling which
-    here = {node.name: node for node in nodes}
-    known = known_devices(database)
-    unlisted = _unlisted(found, request.options.backend, known)
-    swapped = {(t.node.name, t.device.pci_bus_id) for t in newcomers(found, known)}
-    elsewhere = {row["node"] for row in unlisted} - here.keys()
-    departed = _departed(elsewhere, here, request, database) if is_joined and elsewhere else set()
-    twins = {t.sku.name: t.device for t in found if t.sku and not t.device.fault}
-    nameless: defaultdict[str, list[Target]] = defaultdict(list)
-    for target in found:
-        if not target.sku and not target.device.uuid:
-            nameless[target.node.name].append(target)
+class Memory:
+    """What the store knows of the fleet's cards. It is read at once, and outlasts the database."""
 
-    @functools.cache
-    def model(run_id: str, sku: str) -> Device | None:
-        return twins.get(sku) or settings.device(_settings(request, run_id), sku)
+    def __init__(self, request: Request, past: Database | None) -> None:
+        self._request = request
+        self.known = known_devices(past) if past else []
+        self.asked_by_gates = _asked_by_gates(past) if past else {}
+        self._model = functools.cache(self._read_model)
 
-    absent, replaced = [], set()
-    for row in unlisted:
-        if row["node"] in departed:
-            node, fault = Node(row["node"], (), row["labels"] or {}), _NODE_GONE
-        elif row["node"] not in here or (row["node"], row["pci_bus_id"]) in swapped:
-            continue
-        elif stand_in := _take_stand_in(nameless[row["node"]], row):
-            # The node knows that a card is amiss, and the store knows which.
-            replaced.add(stand_in.device_id)
-            node, fault = stand_in.node, stand_in.device.fault or _VANISHED
-        else:
-            node, fault = here[row["node"]], _VANISHED
-        device = dataclasses.replace(
-            model(row["run_id"], row["sku"]) or Device(CPU if row["vendor"] == CPU else "", 0),
+    def device(self, row: Known, twin: Device | None = None) -> Device:
+        """A known card, with what planning needs. `twin` is a working one of its SKU."""
+        bare = Device(CPU if row["vendor"] == CPU else "", 0, row["sku"])
+        return dataclasses.replace(
+            twin or self._model(row["run_id"], row["sku"]) or bare,
             uuid=row["device_id"],
             vendor=row["vendor"],
             pci_bus_id=row["pci_bus_id"],
@@ -93,8 +65,61 @@ def with_vanished(
             machine_serial=None,
             vbios=None,
             driver_version=None,
-            fault=fault,
         )
+
+    def _read_model(self, run_id: str, sku: str) -> Device | None:
+        stored = (_settings(self._request, run_id, subject) for subject in (None, sku))
+        return next(filter(None, (settings.device(each, sku) for each in stored)), None)
+
+
+def on_one_node(
+    found: Sequence[Target], node: Node, request: Request, memory: Memory
+) -> list[Target]:
+    """`found`, and what this node lacks."""
+    targets = with_vanished(found, [node], request, memory, departed=())
+    if line := request.expectation.get(node.name.casefold()):
+        own = dataclasses.replace(request, expectation={node.name.casefold(): line})
+        targets = with_expected(targets, [node], own)
+    return with_gates_met(targets, memory)
+
+
+def with_vanished(
+    found: Sequence[Target],
+    nodes: Sequence[Node],
+    request: Request,
+    memory: Memory,
+    departed: Collection[str],
+) -> list[Target]:
+    """`found`, and the devices that the store knows on these or departed nodes, and none lists."""
+    here = {node.name: node for node in nodes}
+    known = [row for row in memory.known if row["node"] in here or row["node"] in departed]
+    swapped = {(t.node.name, t.device.pci_bus_id) for t in newcomers(found, known)}
+    twins = {t.sku.name: t.device for t in found if t.sku and not t.device.fault}
+    nameless: defaultdict[str, list[Target]] = defaultdict(list)
+    for target in found:
+        if not target.sku and not target.device.uuid:
+            nameless[target.node.name].append(target)
+    # A node that could not list its cards at all has not said that any is gone.
+    unlisted_because = {
+        name: fault
+        for name, some in nameless.items()
+        if len(some) == len(here[name].devices)
+        and (fault := some[0].device.fault)
+        and not some[0].device.pci_bus_id
+    }
+    absent, replaced = [], set()
+    for row in _unlisted(found, request.options.backend, known):
+        if row["node"] in departed:
+            node, fault = Node(row["node"], (), row["labels"] or {}), _NODE_GONE
+        elif (row["node"], row["pci_bus_id"]) in swapped:
+            continue
+        elif stand_in := _take_stand_in(nameless[row["node"]], row):
+            # The node knows that a card is amiss, and the store knows which.
+            replaced.add(stand_in.device_id)
+            node, fault = stand_in.node, stand_in.device.fault or _VANISHED
+        else:
+            node, fault = here[row["node"]], unlisted_because.get(row["node"], _VANISHED)
+        device = dataclasses.replace(memory.device(row, twins.get(row["sku"])), fault=fault)
         absent.append(Target(node, device, Sku(row["sku"]), ()))
     return [*(target for target in found if target.device_id not in replaced), *absent]
 
@@ -129,13 +154,28 @@ def with_expected(
     return [target for held in by_node.values() for target in held]
 
 
-def with_gates_met(targets: Sequence[Target], database: Database) -> list[Target]:
+def with_gates_met(targets: Sequence[Target], memory: Memory) -> list[Target]:
     """Marks as whole each node that again has as many GPUs as its gate asked for.
 
     A gate cannot say which card it misses, so the store may know the one that comes back.
     """
-    if not database.fetch("FROM device_status WHERE sku IS NULL LIMIT 1"):
+    if not memory.asked_by_gates:
         return list(targets)
+    counts = Counter(target.node.name for target in targets if not target.device.is_cpu)
+    whole = {node for node, gpus in memory.asked_by_gates.items() if counts[node] >= gpus}
+    whole -= {target.node.name for target in targets if target.device.fault}
+    return [
+        dataclasses.replace(t, node=dataclasses.replace(t.node, is_whole=True))
+        if t.node.name in whole
+        else t
+        for t in targets
+    ]
+
+
+def _asked_by_gates(database: Database) -> dict[str, int]:
+    """How many GPUs the gate expected, on each node where only a gate has missed one."""
+    if not database.fetch("FROM device_status WHERE sku IS NULL LIMIT 1"):
+        return {}
     asked = database.fetch(
         """WITH runs AS (
                SELECT node, count(DISTINCT results.device_id) AS gpus, any_value(tag) AS tag
@@ -145,15 +185,7 @@ def with_gates_met(targets: Sequence[Target], database: Database) -> list[Target
            SELECT node, max(gpus) AS gpus FROM runs
            GROUP BY node HAVING bool_and(tag IS NOT DISTINCT FROM 'gate')"""
     )
-    counts = Counter(target.node.name for target in targets if not target.device.is_cpu)
-    whole = {row["node"] for row in asked if counts[row["node"]] >= row["gpus"]}
-    whole -= {target.node.name for target in targets if target.device.fault}
-    return [
-        dataclasses.replace(t, node=dataclasses.replace(t.node, is_whole=True))
-        if t.node.name in whole
-        else t
-        for t in targets
-    ]
+    return {row["node"]: row["gpus"] for row in asked}
 
 
 def _labelled(node: Node, expected: Expected | None) -> Node:
@@ -225,10 +257,18 @@ def _unlisted(found: Sequence[Target], backend: str | None, known: Sequence[Know
     ]
 
 
-def _departed(
-    names: Collection[str], here: Mapping[str, Node], request: Request, database: Database
+def departed_nodes(
+    found: Sequence[Target],
+    nodes: Sequence[Node],
+    request: Request,
+    memory: Memory,
+    database: Database,
 ) -> set[str]:
-    """Those of the nodes that, when they last answered, were in a cluster with one that is here."""
+    """The absent ones that, when they last answered, were in a cluster with one that is here."""
+    here = {node.name for node in nodes}
+    names = {row["node"] for row in _unlisted(found, request.options.backend, memory.known)} - here
+    if not names:
+        return set()
     runs = database.fetch(
         """WITH last_answer AS (
                SELECT node, arg_max(run_id, place) AS run_id FROM counted
@@ -249,7 +289,7 @@ def _departed(
     return {
         name
         for run in runs
-        if here.keys() & {*run["company"], *_settings(request, run["run_id"]).get("nodes", ())}
+        if here & {*run["company"], *_settings(request, run["run_id"]).get("nodes", ())}
         for name in run["nodes"]
     }
 
@@ -262,7 +302,7 @@ def _take_stand_in(nameless: list[Target], row: Known) -> Target | None:
     return None
 
 
-def _settings(request: Request, run_id: str) -> settings.Settings:
+def _settings(request: Request, run_id: str, subject: str | None = None) -> settings.Settings:
     with contextlib.suppress(RunError):  # the report names a damaged file
-        return read_settings(request.store, run_id)
+        return read_settings(request.store, run_id, subject)
     return {}

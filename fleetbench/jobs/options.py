@@ -136,6 +136,14 @@ class RunOptions:
         cluster_only=True,
         group=Group.CLUSTER,
     )
+    via = Option(
+        "SCHEDULER",
+        "Measure each node inside a short job or pod, as its turn comes: slurm or kubernetes.",
+        _text,
+        on_resume=OnResume.INHERIT,
+        cluster_only=True,
+        group=Group.CLUSTER,
+    )
     # settings.json holds the choice of devices under `selection`, with each @FILE expanded.
     all_nodes = Option(
         None,
@@ -257,7 +265,7 @@ class RunOptions:
     )
     deadline = Option(
         "TIME",
-        "End a run within this time, and leave the rest pending.",
+        "End a run within this time, and leave the rest pending. Default with --via: 24h.",
         _deadline,
         on_resume=OnResume.RESET,
         group=Group.CLUSTER,
@@ -317,7 +325,7 @@ class RunOptions:
     )
     drain = Option(
         "SCHEDULER",
-        "After the run, do as `fleetbench drain --via` does: slurm or kubernetes.",
+        "Do as `fleetbench drain --via` does, after the run or each hold: slurm or kubernetes.",
         _text,
         on_resume=OnResume.RESET,
         group=Group.RESULTS,

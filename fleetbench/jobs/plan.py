@@ -2,17 +2,20 @@
 
 import contextlib
 import dataclasses
+import os
 import random
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from fleetbench.agent import planning
+from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Executor
 from fleetbench.aggregator.database import Database, peer_keys
 from fleetbench.aggregator.reports.findings import check_peer_by
-from fleetbench.aggregator.store.files import Store
 from fleetbench.jobs import missing_devices
+from fleetbench.jobs.missing_devices import Memory
 from fleetbench.jobs.request import Request
 from fleetbench.jobs.stale import only_stale
 from fleetbench.jobs.suspects import only_suspects
@@ -33,10 +36,11 @@ def make_plan(
     request: Request,
     nodes: Sequence[Node],
     executor: Executor,
-    with_past: Callable[[Database], None] = lambda _: None,
+    past: Database | None = None,
+    memory: Memory | None = None,
 ) -> Planned:
-    """`with_past` is called while the store is open, unless that is new."""
-    options = request.options
+    """`past` is the store, unless that is new."""
+    options, memory = request.options, memory or Memory(request, past)
     released = executor.released_nodes() - {node.name for node in nodes}
     if not options.is_cluster:  # `run` ignores the other nodes in the --expect file
         names = {node.name.casefold() for node in nodes}
@@ -51,31 +55,26 @@ def make_plan(
         remarks.append(
             f"Not measured, as Ray drained or removed them: {abridge(sorted(released), 8)}."
         )
-    with request.database() if has_history(request.store) else contextlib.nullcontext() as past:
-        if past:
-            targets = missing_devices.with_vanished(
-                targets, nodes, request, past, executor.is_joined
-            )
-        if request.expectation and options.backend != CPU:
-            targets = missing_devices.with_expected(targets, nodes, request)
-        if past:
-            targets = missing_devices.with_gates_met(targets, past)
-        targets = [target for target in targets if target.node.name not in released]
-        # The final report would refuse a misspelt label too, but only after the run.
-        check_peer_by(peer_keys(options.peer_by), past, {k for t in targets for k in t.node.labels})
-        chosen, absent = request.selection.apply(nodes, targets)
-        if not options.suspects:
-            plan = planning.assign(_shuffled(chosen), request.cases)
-        elif past:
-            plan = only_suspects(_shuffled(chosen), request, past)
-        else:
-            raise InputError(
-                f"--suspects needs earlier results, and {request.store.location} is new"
-            )
-        if options.stale is not None and past:
-            plan = only_stale(plan, options.stale, past)
-        if past:
-            with_past(past)
+    if past and executor.is_joined and not options.via:
+        departed = missing_devices.departed_nodes(targets, nodes, request, memory, past)
+        targets = missing_devices.with_vanished(targets, nodes, request, memory, departed)
+    elif not any(name in os.environ for name in masks.VENDORS):  # or any may only be hidden
+        targets = missing_devices.with_vanished(targets, nodes, request, memory, departed=())
+    if request.expectation and options.backend != CPU:
+        targets = missing_devices.with_expected(targets, nodes, request)
+    targets = missing_devices.with_gates_met(targets, memory)
+    targets = [target for target in targets if target.node.name not in released]
+    # The final report would refuse a misspelt label too, but only after the run.
+    check_peer_by(peer_keys(options.peer_by), past, {k for t in targets for k in t.node.labels})
+    chosen, absent = request.selection.apply(nodes, targets)
+    if not options.suspects:
+        plan = planning.assign(_shuffled(chosen), request.cases)
+    elif past:
+        plan = only_suspects(_shuffled(chosen), request, past)
+    else:
+        raise InputError(f"--suspects needs earlier results, and {request.store.location} is new")
+    if options.stale is not None and past:
+        plan = only_stale(plan, options.stale, past)
     if absent:
         remarks.append(f"Not found, and not measured: {abridge(absent, 8)}.")
     if options.suspects:
@@ -98,9 +97,9 @@ def _shuffled(targets: Sequence[Target]) -> list[Target]:
     return sorted(targets, key=lambda target: lots[target.node.name])
 
 
-def has_history(store: Store) -> bool:
+def open_past(request: Request) -> AbstractContextManager[Database | None]:
     try:
-        store.check_readable()
+        request.store.check_readable()
     except InputError:  # it can be written, so it is only new
-        return False
-    return True
+        return contextlib.nullcontext()
+    return request.database()

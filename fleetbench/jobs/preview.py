@@ -64,6 +64,10 @@ def shortfall(plan: Plan, options: Options) -> str | None:
     )
 
 
+def longest_node_s(plan: Plan) -> float:
+    return max(map(_device_s, plan), default=0.0)
+
+
 def _ends_s(plan: Plan, max_nodes: int) -> list[float]:
     """When each node is done, if it starts as soon as there is room."""
     node_s: defaultdict[str, float] = defaultdict(float)

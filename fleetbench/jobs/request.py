@@ -21,6 +21,7 @@ from fleetbench.schemas.suite import seeded_cases
 
 # Measuring stops this long before the deadline, which leaves time to stop Ray, store and report.
 _MIN_RESERVE_S, _MAX_RESERVE_S, _RESERVED_SHARE = 10.0, 60.0, 0.1
+_LONGEST_HELD_RUN_S = 24 * 3600.0  # the judge trusts no time later than this in a run
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def new_request(options: RunOptions, started_at: float) -> Request:
 
 def execution(options: RunOptions, tuning: Tuning, started_at: float) -> Options:
     stop_at = None
-    if seconds := options.deadline:
+    if seconds := options.deadline or (options.via and _LONGEST_HELD_RUN_S):
         reserve_s = min(max(_RESERVED_SHARE * seconds, _MIN_RESERVE_S), _MAX_RESERVE_S)
         stop_at = started_at + max(seconds - reserve_s, seconds / 2)
     return Options(options.wait, options.timeout, tuning, deadline_at=stop_at)

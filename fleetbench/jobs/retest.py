@@ -1,5 +1,6 @@
 """Measuring again what looks slow, before the run reports it."""
 
+import copy
 import dataclasses
 from collections.abc import Iterable, Iterator
 
@@ -39,6 +40,12 @@ class Retest:
             if target.device_id in devices
         )
         self.plan: Plan = tuple(target for target in targets if target.cases)
+
+    def within(self, plan: Plan) -> "Retest":
+        """The part that concerns these targets."""
+        part, ids = copy.copy(self), {target.device_id for target in plan}
+        part.plan = tuple(target for target in self.plan if target.device_id in ids)
+        return part
 
     def replacements(self, results: Iterable[Result]) -> Iterator[Result]:
         """The results that replace the first ones. A verified one keeps the first rate."""

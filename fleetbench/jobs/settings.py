@@ -20,9 +20,6 @@ Settings = Mapping[str, Any]
 
 def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> Settings:
     execution = request.execution
-    # Working cards sort last, so that each SKU is described by one if there is any.
-    by_health = sorted(plan, key=lambda target: not target.device.fault)
-    models = {target.sku.name: target for target in by_health if target.sku}
     cases = request.cases
     if request.options.suspects:  # each has cases of its own
         cases = tuple(dict.fromkeys(case for target in plan for case in target.cases))
@@ -36,9 +33,15 @@ def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> S
         "max_nodes": execution.max_nodes,
         "tuning": format_tuning(execution.tuning) if execution.tuning else None,
         "cases": [ops.to_json(case) for case in cases],
-        "skus": {name: _model(target) for name, target in models.items()},
+        **models(plan),
         "nodes": sorted({node.name for node in nodes if node.devices}),
     }
+
+
+def models(targets: Sequence[Target]) -> Settings:
+    """What planning needs of each SKU, from a working card if there is one."""
+    by_health = sorted(targets, key=lambda target: not target.device.fault)
+    return {"skus": {t.sku.name: _model(t) for t in by_health if t.sku and t.device.backend}}
 
 
 def tuning(settings: Settings) -> Tuning:

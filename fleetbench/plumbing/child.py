@@ -37,6 +37,10 @@ class CrashError(RunError):
     """The child ended, or never started."""
 
 
+class KilledError(CrashError):
+    """Someone ended the child: a scheduler, a person, or the kernel for want of memory."""
+
+
 class Child(contextlib.AbstractContextManager["Child"]):
     """Calls `function`, given as `module:name`, with its end of a pipe and then `arguments`."""
 
@@ -93,7 +97,9 @@ class Child(contextlib.AbstractContextManager["Child"]):
                     raise SilenceError(f"did not answer within {timeout_s:,.0f} s")
             return self._link.recv()
         except (EOFError, OSError):
-            raise CrashError(self._exit_reason()) from None
+            reason = self._exit_reason()
+            is_killed = self._process.returncode in (-signal.SIGTERM, -signal.SIGKILL)
+            raise (KilledError if is_killed else CrashError)(reason) from None
 
     def end(self, grace_s: float = 0.0) -> bool:
         """Closes the pipe, and kills the child after `grace_s`. False if it is still alive."""

@@ -15,6 +15,11 @@ def split(text: str, separators: str = r",\s") -> list[str]:
     return [item.strip() for item in re.findall(rf"(?:\[[^\[\]]*\]|[^{separators}])+", text)]
 
 
+def names(text: str) -> list[str]:
+    """All that a list stands for."""
+    return [name for item in split(text) for name in expand(item)]
+
+
 def expand(item: str) -> list[str]:
     """The names that one item stands for. Brackets that hold no numbers stay as they are."""
     pieces = _NUMBERS.split(item)

@@ -1,14 +1,11 @@
 """What the policies need of a scheduler, which is reached through its own programs."""
 
 import shutil
-import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from fleetbench.plumbing.errors import InputError, RunError
-
-_TIMEOUT_S = 60
+from fleetbench.plumbing.errors import InputError
 
 
 class NodeState(NamedTuple):
@@ -41,7 +38,7 @@ class Scheduler(ABC):
     def __init__(self) -> None:
         for program in self.programs:
             if not shutil.which(program):
-                raise InputError(f"draining through {self.name} needs {program} on PATH")
+                raise InputError(f"working with {self.name} needs {program} on PATH")
 
     @abstractmethod
     def nodes(self) -> dict[str, NodeState]:
@@ -65,24 +62,3 @@ class Scheduler(ABC):
     @abstractmethod
     def evict_command(self, jobs: Sequence[Job]) -> str:
         """What a person would type to end these jobs."""
-
-
-def output_of(*command: str, environment: Mapping[str, str] | None = None) -> str:
-    """Raises RunError, with the program's own words, unless it succeeds."""
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            env=environment,
-            timeout=_TIMEOUT_S,
-        )
-    except subprocess.TimeoutExpired:
-        raise RunError(f"{command[0]} did not answer within {_TIMEOUT_S} s") from None
-    except OSError as error:
-        raise RunError(f"{command[0]} cannot be run: {error.strerror}") from None
-    if done.returncode:
-        said = (done.stderr.strip() or done.stdout.strip()).splitlines()
-        raise RunError(f"{command[0]} failed: {said[-1] if said else f'code {done.returncode}'}")
-    return done.stdout

@@ -4,11 +4,12 @@ The scheduler knows who holds a node: ours carry a reason of our own form, which
 store knows why. So a second call starts from what is true, and another store returns nothing.
 """
 
+import contextlib
 import math
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.render.findings import short_id
 from fleetbench.aggregator.render.text import printable
 from fleetbench.aggregator.store.files import DECISIONS, Store, default_location
+from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schedulers import names
@@ -73,15 +75,16 @@ class Drainer:
         self._held: set[str] = set()
         self._returned: list[str] = []
 
-    def drain(self, most: Share) -> Drained:
-        """Returns nodes first, which makes room under the limit."""
+    def drain(self, most: Share, only: Collection[str] | None = None) -> Drained:
+        """Returns nodes first, which makes room under the limit. `only` these may be taken out."""
         limit = max(1, math.floor(most.of(len(self._names))))
         nodes = {name: node for node, name in self._names.items()}
         try:
             for name, state in self._states.items():
                 self._review(nodes.get(name, name), name, state)
             for ground in self._grounds():
-                self._take_out(ground, limit)
+                if only is None or ground["node"] in only:
+                    self._take_out(ground, limit)
         finally:
             self._write_records()
         return Drained(
@@ -89,7 +92,7 @@ class Drainer:
             len(self._held),
             limit,
             is_dry_run=self._is_dry_run,
-            exposed=tuple(self._exposed(nodes)),
+            exposed=tuple(self._exposed(nodes, only)),
             damaged=self._database.damaged,
         )
 
@@ -127,8 +130,9 @@ class Drainer:
 
     def _obstacles(self, node: str, outage: Outage) -> Iterator[str]:
         """What the node lacks, each with the command that supplies it."""
+        via = ("--via", self._scheduler.name) if self._is_tested_in_holds(outage) else ()
         retest = self._command(
-            "submit", "--suspects", "--node", node, "--drain", self._scheduler.name
+            "submit", *via, "--suspects", "--node", node, "--drain", self._scheduler.name
         )
         if self._database.damaged:
             yield "a damaged file of the store may hide a finding: restore or remove it"
@@ -149,6 +153,11 @@ class Drainer:
                 f"{row['drained_before_at']:%Y-%m-%d} too: run "
                 f"{self._command('accept', '--node', node)} once you trust it"
             )
+
+    def _is_tested_in_holds(self, outage: Outage) -> bool:
+        with contextlib.suppress(RunError, KeyError):  # an import has no settings
+            return bool(read_settings(self._store, outage.run_id)["arguments"]["via"])
+        return False
 
     def _why_unknown(self, name: str, run_id: str, is_by_gate: bool) -> str:
         why = "this store does not know why it was drained"
@@ -195,7 +204,7 @@ class Drainer:
             self._steps.append(step._replace(step=Move.LEAVE, reason=theirs))
         elif len(self._held) >= limit:
             self._steps.append(step._replace(step=Move.OVER_LIMIT))
-        elif self._take(step, f"fleetbench: {reason} (as of run {run_id})"):
+        elif self._take(step, _as_ours(reason, run_id)):
             self._held.add(name)
             row = {"node": node, "device_id": step.device_id, "run_id": run_id, "reason": reason}
             self._records.append((Move.DRAIN, row))
@@ -215,11 +224,14 @@ class Drainer:
         self._steps.append(step)
         return step.step is not Move.FAILED
 
-    def _exposed(self, nodes: dict[str, str]) -> Iterator[tuple[str, str]]:
+    def _exposed(
+        self, nodes: dict[str, str], only: Collection[str] | None
+    ) -> Iterator[tuple[str, str]]:
         def is_wrong(step: Step) -> bool:
             return any(row["kind"] == "corruption" for row in self._failures[nodes[step.node]])
 
         known = [s for s in self._steps if s.node in nodes and s.step is not Move.UNKNOWN]
+        known = [step for step in known if only is None or nodes[step.node] in only]
         sick = [step for step in known if step.step is Move.DRAIN or is_wrong(step)]
         sick.sort(key=lambda step: (not is_wrong(step), step.step is not Move.DRAIN))
         for name in (step.node for step in sick[:_MOST_EXPOSED]):
@@ -247,6 +259,24 @@ class Drainer:
         if rows and not self._is_dry_run:
             table = pa.Table.from_pylist([{"kind": self._scheduler.name} | row for row in rows])
             decisions.record(self._store, action, [table], None, None)
+
+
+def drained_by_us(scheduler: Scheduler, database: Database) -> dict[str, str]:
+    """The nodes that are out only because of us, each with the reason that it has or had there."""
+    states, outages = scheduler.nodes(), ReturnPolicy(database).outages
+    reasons = {
+        name: _as_ours(outages[node][-1].reason, outages[node][-1].run_id)
+        for node, name in names.match(outages, states).items()
+        if states[name].is_reason_lost and not states[name].reason
+    }
+    for name, state in states.items():
+        if state.is_out and _OUR_REASON.fullmatch(state.reason) and not state.unready:
+            reasons[name] = state.reason
+    return reasons
+
+
+def _as_ours(reason: str, run_id: str) -> str:
+    return f"fleetbench: {reason} (as of run {run_id})"
 
 
 def _reason(finding: Row) -> str:

@@ -11,10 +11,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetbench.plumbing.errors import RunError
-from fleetbench.schedulers.base import Job, NodeState, Scheduler, output_of
+from fleetbench.plumbing.programs import output_of
+from fleetbench.schedulers.base import Job, NodeState, Scheduler
 
 KEY = "fleetbench/drained"
 """Of the taint, and of the annotation."""
+HOLD_LABEL = "fleetbench/hold"
 _MANAGER = "fleetbench"
 _ATTEMPTS = 5
 _GPU_VENDORS = ("nvidia.com/", "amd.com/", "gpu.intel.com/")
@@ -28,7 +30,7 @@ class Kubernetes(Scheduler):
     job_noun = "pod"
 
     def nodes(self) -> dict[str, NodeState]:
-        return {node["metadata"]["name"]: _state(node) for node in _get("nodes")}
+        return {node["metadata"]["name"]: state_of(node) for node in get("nodes")}
 
     def drain(self, node: str, reason: str) -> None:
         self._mark(node, reason)
@@ -38,7 +40,9 @@ class Kubernetes(Scheduler):
 
     def jobs(self, node: str, gpus: int) -> list[Job]:
         running = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-        pods = _get("pods", "--all-namespaces", f"--field-selector={running}")
+        pods = get(
+            "pods", "--all-namespaces", f"--field-selector={running}", f"--selector=!{HOLD_LABEL}"
+        )
         return [
             Job(
                 "{namespace}/{name}".format_map(pod["metadata"]),
@@ -64,7 +68,7 @@ class Kubernetes(Scheduler):
     def _mark(self, name: str, reason: str | None) -> None:
         """A kubelet rewrites its Node often, and the server refuses a patch of an older version."""
         for attempts_left in reversed(range(_ATTEMPTS)):
-            nodes = _get("nodes", f"--field-selector=metadata.name={name}")
+            nodes = get("nodes", f"--field-selector=metadata.name={name}")
             if not nodes:
                 raise RunError("the node has been deleted")
             patch = json.dumps(_patch(nodes[0], reason))
@@ -77,7 +81,7 @@ class Kubernetes(Scheduler):
                     raise
 
 
-def _get(*what: str) -> list[Object]:
+def get(*what: str) -> list[Object]:
     command = ("kubectl", "get", *what, "--output=json", "--show-managed-fields")
     said = output_of(*command)
     try:
@@ -96,7 +100,7 @@ def _patch(node: Object, reason: str | None) -> Object:
     return {"metadata": {"resourceVersion": version, "annotations": {KEY: reason}}, "spec": spec}
 
 
-def _state(node: Object) -> NodeState:
+def state_of(node: Object) -> NodeState:
     """The annotation outlives a taint that someone removes, so it counts only beside our mark."""
     is_cordoned = _is_cordoned(node) and not _has_our_cordon(node)
     if _has_our_cordon(node) or any(taint["key"] == KEY for taint in _taints(node)):

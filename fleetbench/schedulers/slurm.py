@@ -1,12 +1,16 @@
 """Slurm, through sinfo, squeue and scontrol."""
 
+import contextlib
 import os
 import re
 import shlex
 from collections.abc import Sequence
 
-from fleetbench.plumbing import hostlist
-from fleetbench.schedulers.base import Job, NodeState, Scheduler, output_of
+from fleetbench.agent.slurm_gpus import ask, count_in, gpus_of_job
+from fleetbench.plumbing.errors import RunError
+from fleetbench.schedulers.base import Job, NodeState, Scheduler
+from fleetbench.schedulers.holds import PREFIX
+from fleetbench.schedulers.slurm_retests import reserved_nodes, unreserve
 
 # The reasons that slurmctld writes itself: of a registration that does not match slurm.conf, as
 # when a GPU is missing, and of a node's silence or reboot.
@@ -24,8 +28,7 @@ _UNREADY = {
     r"^reboot|[@^]$": "it awaits a reboot",
     r"^down|\*$": "it is down",
 }
-# A line of `scontrol --details show job`, such as "Nodes=n1 CPU_IDs=0 Mem=0 GRES=gpu:2(IDX:0,3)".
-_ALLOCATION = re.compile(r"^\s+Nodes=(\S+) CPU_IDs=\S+ Mem=\S+ GRES=(\S*)$", re.MULTILINE)
+_IN_RETEST = NodeState(True, "", is_reason_lost=True, unready="it is reserved for --suspects --via")
 
 
 class Slurm(Scheduler):
@@ -33,24 +36,32 @@ class Slurm(Scheduler):
     programs = ("sinfo", "scontrol")
 
     def nodes(self) -> dict[str, NodeState]:
-        lines = _ask("sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%E").splitlines()
+        lines = ask("sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%E").splitlines()
         fields = (line.split("|", 2) for line in lines if line.count("|") > 1)
-        return {name: _state(state, reason) for name, state, reason in fields}
+        states = {name: (state, reason) for name, state, reason in fields}
+        in_maintenance = any(re.search(r"^maint|\$", state) for state, _ in states.values())
+        reserved = reserved_nodes() if in_maintenance else set()
+        return {
+            name: _IN_RETEST if name in reserved and reason == "none" else _state(state, reason)
+            for name, (state, reason) in states.items()
+        }
 
     def drain(self, node: str, reason: str) -> None:
-        _ask("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+        ask("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
 
     def resume(self, node: str) -> None:
-        _ask(*_resuming(node))
+        ask(*_resuming(node))
+        with contextlib.suppress(RunError):  # there is none, or its hold is about to end it
+            unreserve(node)
 
     def jobs(self, node: str, gpus: int) -> list[Job]:
-        listed = _ask("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A").split()
-        ids = [each for each in listed if each != os.environ.get("SLURM_JOB_ID")]  # not our own
-        gres = _ask("sinfo", "--all", "--Node", "--noheader", f"--nodes={node}", "--format=%G")
-        counts = re.findall(r"\bgpu:(?:[^:,(\s]+:)*([0-9]+)", gres.partition("\n")[0])
-        if sum(map(int, counts)) != gpus:
+        listed = ask("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A %j")
+        others = (line.split()[0] for line in listed.splitlines() if f" {PREFIX}" not in line)
+        ids = [each for each in others if each != os.environ.get("SLURM_JOB_ID")]
+        gres = ask("sinfo", "--all", "--Node", "--noheader", f"--nodes={node}", "--format=%G")
+        if count_in(gres.partition("\n")[0]) != gpus:
             return list(map(Job, ids))
-        jobs = (Job(job_id, _gpus_of(job_id, node)) for job_id in ids)
+        jobs = (Job(job_id, gpus_of_job(job_id, node)) for job_id in ids)
         return [job for job in jobs if job.gpus != frozenset()]
 
     def resume_command(self, node: str) -> str:
@@ -72,23 +83,3 @@ def _state(state: str, reason: str) -> NodeState:
         is_reason_lost=bool(re.fullmatch(_INVALID, given)),
         unready=next((why for sign, why in _UNREADY.items() if re.search(sign, state)), None),
     )
-
-
-def _gpus_of(job_id: str, node: str) -> frozenset[int] | None:
-    details = _ask("scontrol", "--details", "show", "job", job_id)
-    # The id of an array's last task is also that of the whole array.
-    own = next((each for each in details.split("\n\n") if each.startswith(f"JobId={job_id} ")), "")
-    for nodes, gres in _ALLOCATION.findall(own):
-        if any(node in hostlist.expand(item) for item in hostlist.split(nodes)):
-            listed = re.findall(r"\bgpu[^(]*\(IDX:([0-9,-]+)\)", gres)
-            if gres and not listed:
-                return None  # such as a share of a GPU
-            return frozenset(int(i) for each in listed for i in hostlist.expand(f"[{each}]"))
-    return None
-
-
-def _ask(*command: str) -> str:
-    # A user's SINFO_PARTITION would hide nodes that we hold, and so lift the limit.
-    filters = ("SINFO_", "SQUEUE_")
-    plain = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
-    return output_of(*command, environment=plain)

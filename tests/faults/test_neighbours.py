@@ -72,17 +72,16 @@ def test_one_chosen_gpu_is_all_that_is_held_while_it_is_measured(scene):
     assert scene.statuses() == table(["GPU-n2-1"])
 
 
-def test_a_second_submit_from_another_machine_is_told_who_has_the_cluster(scene):
+def test_runs_keep_each_other_off_a_node_only_while_one_measures_it(scene):
     scene.n1.misbehave("0:bf16=hold")
-    first = scene.submit("--node", "n1", "--timeout", "1h")
+    first = scene.submit("--gpu", "GPU-n1-0", "--timeout", "1h")
     first.reaches(scene.n1, "0:bf16")
-    refusal = scene.submit("--node", "n2", on=scene.n2).ends(3, alone=False)
-    (line,) = refusal.splitlines()
-    assert scene.rows()[0]["run_id"] in line
-    assert "on head" in line
-    assert opened(scene.n2) == set()
+    scene.submit("--exclude", "GPU-n1-0", "--wait", 0, on=scene.n2).ends(1, alone=False)
+    assert scene.statuses(on=scene.n2) == table(GPUS[2:]) | table(["GPU-n1-1"], status="busy")
+    (reason,) = scene.reasons("busy", on=scene.n2)
+    assert reason == f"run {scene.rows()[0]['run_id']} is measuring the node"
+    assert opened(scene.n1) == {0}
 
     first.signal(signal.SIGKILL)
-    first.ends(-signal.SIGKILL, alone=False)
-    scene.submit("--node", "n2", on=scene.n2).ends(0)
-    assert scene.statuses(on=scene.n2) == table(GPUS[2:])
+    first.ends(-signal.SIGKILL)
+    scene.submit("--gpu", "GPU-n1-1", on=scene.n2).ends(0)

@@ -89,7 +89,8 @@ def test_which_options_a_resumed_run_may_change():
     def named(on_resume):
         return {name for name, each in declared(True).items() if each.on_resume is on_resume}
 
-    inherited = {"address", "wheels", "max_nodes", "wait", "timeout", "max_age", "peer_by"}
+    inherited = {"address", "via", "wheels", "max_nodes", "wait", "timeout"}
+    inherited |= {"max_age", "peer_by"}
     reset = {"resume", "store", "deadline", "html", "prometheus", "webhook"}
     reset |= {"start_between", "drain", "max_drained"}
     assert (named(OnResume.INHERIT), named(OnResume.RESET)) == (inherited, reset)

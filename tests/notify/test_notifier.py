@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import fleetbench
-from fleetbench.agent.executor import OverlapError
 from fleetbench.notify import webhook
 from fleetbench.notify.webhook import Webhook, find_webhook
 from tests.aggregator.made_up import files, ok, outcome
@@ -86,14 +85,12 @@ def test_a_run_that_is_cut_off_or_cannot_start_is_posted(night, cluster, hook, m
     assert line.startswith("Cut off with 1 case pending (the head died)")
 
     def taken(*_):
-        raise OverlapError("run 7 has the cluster")
+        raise fleetbench.RunError("no node answers")
 
-    monkeypatch.setattr(cluster, "exclusive", taken)
-    with pytest.raises(OverlapError):
+    monkeypatch.setattr(cluster, "inventory", taken)
+    with pytest.raises(fleetbench.RunError):
         night()
-    assert hook.texts == [
-        f"fleetbench on {socket.gethostname()}: the run failed\nrun 7 has the cluster"
-    ]
+    assert hook.texts == [f"fleetbench on {socket.gethostname()}: the run failed\nno node answers"]
     with pytest.raises(fleetbench.InputError):
         night(expect="gone.csv")
     assert "gone.csv" in hook.texts[0]

@@ -69,7 +69,7 @@ def test_memory_is_pinned_from_the_gpus_own_cpus(tmp_path, monkeypatch):
 def test_a_copy_waits_while_another_gpu_has_its_turn(monkeypatch):
     monkeypatch.setattr(host_copy, "_PATIENCE_S", 60)
     events, other = [], MachineLock("host-copy")
-    other.claim("another GPU")
+    other.join("another GPU")
     copier = threading.Thread(target=Linked(on_upload=lambda: events.append("copy")).run)
     copier.start()
     time.sleep(0.3)
@@ -82,5 +82,5 @@ def test_a_copy_waits_while_another_gpu_has_its_turn(monkeypatch):
 def test_a_gpu_that_hangs_in_its_turn_does_not_fail_the_others(monkeypatch):
     monkeypatch.setattr(host_copy, "_PATIENCE_S", 0.01)
     with contextlib.closing(MachineLock("host-copy")) as other:
-        other.claim("a GPU that hangs")
+        other.join("a GPU that hangs")
         assert Linked().run().evidence.checked_launches == 6
