@@ -22,7 +22,10 @@ from fleetbench.schemas.arrow import KEY
 
 _SPARE_ROWS = """
     SELECT number, started_at FROM file_keys AS stored JOIN run_order USING (run_id)
-    ANTI JOIN (FROM needed_results WHERE run_id IN (SELECT run_id FROM file_keys)) AS needed
+    ANTI JOIN (
+        FROM (FROM needed_results UNION ALL FROM needed_link_results)
+        WHERE run_id IN (SELECT run_id FROM file_keys)
+    ) AS needed
         ON needed.run_id = stored.run_id AND needed.device_id = stored.device_id
             AND needed.case_id IS NOT DISTINCT FROM stored.case_id
             AND needed.impl IS NOT DISTINCT FROM stored.impl

@@ -14,6 +14,7 @@ from fleetbench.plumbing.numbers import Decimal, parse_number
 from fleetbench.plumbing.sheet import Sheet, parse_sheet
 from fleetbench.plumbing.text import decode_text
 from fleetbench.schemas import ops
+from fleetbench.schemas.case import Scope
 from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.memory import Memory
 from fleetbench.schemas.skus import Catalogue
@@ -39,18 +40,20 @@ class Reference(NamedTuple):
     sku: str
     op: str
     dtype: str | None
-    """None for the memory test, which has no type and no pipe."""
+    """None for the memory test and for links, which have no type and no pipe."""
     pipe: str | None
     impl: str
     """`fleetbench`, `vendor` for any vendor's library, or the name of one implementation."""
     size: float
-    """It holds from this size up: a product's shortest side, or a number of elements."""
+    """It holds from this size up: a product's shortest side, elements, or a link test's bytes."""
     rate: float
     power_w: float | None
     basis: str
     source: str
     ecc: bool | None
     """Whether ECC was on, where that changes the rate."""
+    gpus: float | None
+    """In a link test, how many GPUs of each node take part."""
     is_own: bool
 
 
@@ -92,6 +95,7 @@ def _parse(text: str, path: str, is_own: bool) -> Iterator[Reference]:
                     str(parse_choice(Basis, cells.get("basis") or Basis.SUSTAINED, "basis")),
                     cells.get("source") or FILE,
                     ecc is EccMode.ON if ecc else None,
+                    _number(sheet, cells.get("gpus", "")),
                     is_own,
                 )
         except (InputError, ValueError) as error:
@@ -100,8 +104,11 @@ def _parse(text: str, path: str, is_own: bool) -> Iterator[Reference]:
 
 def _kinds_of_work(cells: Mapping[str, str]) -> Iterator[tuple[str, str | None, str | None]]:
     """Each operation, type and pipe that a row stands for."""
-    for op in (ops.named(name).op for name in (cells.get("op") or ops.DEFAULT.op).split()):
-        if op == Memory.op:
+    for kind in map(ops.named, (cells.get("op") or ops.DEFAULT.op).split()):
+        op, is_link = kind.op, kind.scope is not Scope.DEVICE
+        if is_link and not cells.get("gpus"):
+            raise InputError(f"{op} needs gpus: how many GPUs of each node take part")
+        if is_link or op == Memory.op:
             yield str(op), None, None
             continue
         if not cells.get("dtype"):

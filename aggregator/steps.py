@@ -14,6 +14,7 @@ import duckdb
 from fleetbench.aggregator.connection import keep_ctrl_c
 from fleetbench.aggregator.sources import constant
 from fleetbench.schemas import ops
+from fleetbench.schemas.case import GB_PER_S
 from fleetbench.schemas.dtypes import DType
 
 Answer = TypeVar("Answer")
@@ -27,6 +28,8 @@ VIEWS = (
 )
 # Dozens of steps read these two views, and DuckDB plans a view anew each time that it is named.
 _LOADED = ("results", "counted")
+# Planning this rule adds a fifth to the time for a small store, and most stores have no links.
+_LINK_RULE, _ANY_LINK_RESULT = "bad_links", "SELECT 1 FROM results WHERE link_round > 0 LIMIT 1"
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {
     **dict.fromkeys(("device_id", "kind", "severity", "action", "cause_code", "cause"), "TEXT"),
@@ -45,8 +48,10 @@ class Steps:
         connection: duckdb.DuckDBPyConnection,
         sources: Mapping[str, str],
         loads_results: bool = False,
+        makes_every_rule: bool = False,
     ) -> None:
         self._connection, self._loads_results = connection, loads_results
+        self._makes_every_rule = makes_every_rule
         self.made: list[str] = []
         """The names of the steps so far, each after those that it reads."""
         connection.execute(preamble(sources))
@@ -72,10 +77,15 @@ class Steps:
         sql = definitions()[name]
         if name in _LOADED and self._loads_results:
             sql = sql.replace("CREATE VIEW", "CREATE TABLE")
+        if name == "rule_rows" and not (self._makes_every_rule or self._has_links()):
+            sql = _union_of_rules(without=_LINK_RULE)
         if sql not in _parsed:
             (_parsed[sql],) = self._connection.extract_statements(sql)
         self.run(lambda: self._connection.execute(_parsed[sql]))
         self.made.append(name)
+
+    def _has_links(self) -> bool:
+        return bool(self.run(lambda: self._connection.execute(_ANY_LINK_RESULT).fetchall()))
 
 
 def missing_name(error: Exception) -> str | None:
@@ -103,15 +113,15 @@ def preamble(sources: Mapping[str, str]) -> str:
     """What the steps build on: a view of each source, and the macros."""
     views = (f"CREATE VIEW {name} AS {sql};" for name, sql in sources.items())
     files = (_FOLDER / "macros" / name for name in ("thresholds.sql", "common.sql"))
-    macros = (*_unit_macro(), _passive_macro(), *(file.read_text("utf-8") for file in files))
+    macros = (_passive_macro(), *(file.read_text("utf-8") for file in files), *_unit_macro())
     return "\n".join([*views, "", *macros])
 
 
-def _union_of_rules() -> str:
+def _union_of_rules(without: str | None = None) -> str:
     rules = sorted(file.name[:-4] for file in RULES.iterdir() if file.name.endswith(".sql"))
     nulls = ", ".join(f"NULL::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
     typed = ", ".join(f"{name}::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
-    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules)
+    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules if name != without)
     return (
         f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rest}\n);"
     )
@@ -134,4 +144,5 @@ def _unit_macro() -> Iterator[str]:
                 yield f"    WHEN {is_op} AND dtype = '{dtype}' THEN {constant(unit.name)}"
         if usual:
             yield f"    WHEN {is_op} THEN {constant(usual.name)}"
+    yield f"    WHEN is_link(op) THEN {constant(GB_PER_S.name)}"  # also those of imports
     yield "END;"

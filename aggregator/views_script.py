@@ -21,7 +21,7 @@ def script(store: Store) -> str:
         files = snapshot.take(store, Path(scratch))
         # Making the views over no files shows which steps they need, and in which order.
         with connect(scratch) as connection:
-            trial = steps.Steps(connection, _sources(store, ()))
+            trial = steps.Steps(connection, _sources(store, ()), makes_every_rule=True)
             trial.make_public_views()
     lines = [_HEADER, *(f"-- {str(damage)!r}" for damage in files.damaged)]
     lines.append(steps.preamble(_sources(store, files.originals)))

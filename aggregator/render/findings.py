@@ -164,7 +164,10 @@ def _groups(rows: Sequence[Row]) -> list[Group]:
 
 
 def _shared_part(row: Row) -> tuple[object, ...]:
-    return tuple(row[name] for name in ("severity", "kind", "action", "cause_code", "sku"))
+    shared = tuple(row[name] for name in ("severity", "kind", "action", "cause_code", "sku"))
+    # A link's finding names its partners, which differ from node to node.
+    names_partners = row["kind"] == "link" and row["case_id"] and row["action"] != "configure"
+    return (*shared, row["node"]) if names_partners else shared
 
 
 def _cells(group: Group) -> dict[str, str]:
@@ -186,6 +189,8 @@ def _cells(group: Group) -> dict[str, str]:
         alike = [text for text in map(story, group) if wording(text) == typical]
         names = [_place(each[0]) for each in group] if len(group) <= _MOST_DEVICES else nodes
         cells["cause"] = f"{with_ranges(alike)}; on {abridge(names, _MOST_NODES)}"
+        if worst["kind"] == "link" and names == [worst["node"]]:
+            cells |= {"node": worst["node"], "cause": with_ranges(alike)}
     return cells
 
 

@@ -55,7 +55,7 @@ class Judgement:
     """Of the report's own view: `findings`, `regressions` or `nodes`."""
     ok: bool
     devices: int
-    """How many have ever been verified."""
+    """How many have ever been verified, or have passed a link test."""
     notes: tuple[str, ...] = ()
     """What is no finding and should be known, such as too little data."""
     findings: Rows = field(default_factory=Rows, hash=False)
@@ -87,10 +87,14 @@ def findings_report(shown: Shown) -> Judgement:
            ORDER BY status, reason, node, device_id"""
     )
     (verified,) = database.fetch(
-        "SELECT count(last_verified_at) AS devices FROM shown_devices WHERE verdict IS NOT NULL"
+        """SELECT count(*) AS devices, count(*) - count(last_verified_at) AS only_links
+           FROM shown_devices
+           WHERE verdict IS NOT NULL AND (last_verified_at IS NOT NULL OR has_passed_links)"""
     )
     is_well = bool(verified["devices"]) and not (has_failure(found) or gaps or found.damaged)
     notes = (*shown.notes, *_older_findings(shown), *speed_note(database))
+    if only_links := verified["only_links"]:
+        notes += (f"Only the links of {plural(only_links, 'device')} were tested, and no compute.",)
     counts, fresh = count(database), freshness(database)
     return Judgement(found, is_well, verified["devices"], notes, found, gaps, counts, fresh)
 

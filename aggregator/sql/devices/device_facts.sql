@@ -4,7 +4,7 @@ CREATE TABLE device_facts AS
 WITH combinations AS (
     SELECT
         device_id, source, node, pci_bus_id, vendor, status, reason_code, node_is_whole,
-        is_passive(op) AS passive,
+        is_passive(op) AS passive, only_copies(op, source) AS only_copies,
         pcie_width, pcie_gen, max_pcie_gen, nvlinks, ports, port_gbps,
         power_limit_w, default_power_limit_w, ecc_enabled,
         min(place) AS first_place,
@@ -18,8 +18,8 @@ SELECT
     if(passive AND combinations.status = 'ok', 'read', combinations.status) AS status,
     NOT (passive OR is_missing(combinations.status)) AS is_loaded,
     -- An idle link slows down, and on AMD's cards it may narrow too.
-    if(is_loaded, pcie_gen, NULL) AS pcie_gen,
-    if(is_loaded OR vendor = 'nvidia', pcie_width, NULL) AS pcie_width,
+    if(is_loaded AND NOT only_copies, pcie_gen, NULL) AS pcie_gen,
+    if(is_loaded AND NOT only_copies OR vendor = 'nvidia', pcie_width, NULL) AS pcie_width,
     -- All facts of a device's last run share this, and it sorts them from the oldest run.
     (
         read_time(max(last_at) OVER (PARTITION BY device_id, last_place), started_at), last_place

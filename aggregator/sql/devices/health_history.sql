@@ -24,7 +24,7 @@ WITH suspects AS MATERIALIZED (
 their_results AS (
     SELECT
         *,
-        was_loaded(op, status) AS is_loaded,
+        was_loaded(op, status) AND NOT is_link(op) AS is_loaded,  -- a link case leaves it cool
         is_clock_low_in(clock_mhz, top_clock_mhz, power_w, power_limit_w, m, n, k, window_s)
             AS is_low,
         is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_temperature_c) AS is_hot,

@@ -15,8 +15,9 @@ times AS (
         device_id,
         min(first_place) AS first_place,
         max(last_at) FILTER (status NOT IN ('lost', 'pending')) AS last_seen_at,
-        max(last_at) FILTER (status = 'ok') AS last_verified_at,
-        max(last_place) FILTER (status = 'ok') AS verified_place,
+        max(last_at) FILTER (status = 'ok' AND NOT only_copies) AS last_verified_at,
+        max(last_place) FILTER (status = 'ok' AND NOT only_copies) AS verified_place,
+        bool_or(status = 'ok' AND only_copies) AS has_passed_links,
         max(last_at) FILTER (status = 'read') AS last_read_at,
         -- The last run that had a test for it, whatever came of that.
         max(last_place) FILTER (NOT passive) AS due_place,

@@ -1,5 +1,9 @@
 -- One row for each test of a device that is not retired: its latest result, of any status.
 CREATE VIEW latest AS
+WITH link_runs AS (
+    SELECT device_id, op, max(place) AS last_link_place FROM last_results
+    WHERE is_link(op) AND source = 'fleetbench' GROUP BY device_id, op
+)
 SELECT
     last_results.* REPLACE (
         device.node AS node,
@@ -10,7 +14,10 @@ SELECT
         if(left_out_of IS NULL, pct_of_peak, NULL) AS pct_of_peak
     )
 FROM last_results JOIN device_status AS device USING (device_id)
+LEFT JOIN link_runs USING (device_id, op)
 WHERE is_latest AND state <> 'retired'
+    -- A link operation has other rounds and partners in each run, so only its last run counts.
+    AND (last_results.source = 'fleetbench' AND last_results.place < last_link_place) IS NOT true
     -- A case that was once due and never ran lapses after `--max-age`, if the device has passed
     -- since.
     AND (is_missing(last_results.status) AND trusted_at < now() - max_age()

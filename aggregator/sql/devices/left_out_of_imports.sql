@@ -10,7 +10,9 @@ imported_runs AS (
         min(result.measured_at) AS began_at,
         count(DISTINCT device_id) FILTER (first_place < result.place) AS known_in_run,
         count(DISTINCT device_id) FILTER (first_place = result.place) AS new_in_run
-    FROM (FROM counted WHERE source <> 'fleetbench') AS result JOIN imported USING (device_id)
+    -- A link test's log names only its own members.
+    FROM (FROM counted WHERE source <> 'fleetbench' AND NOT only_copies(op, source)) AS result
+    JOIN imported USING (device_id)
     GROUP BY ALL
 ),
 -- A run is a census of its SKU if it holds more than half of the devices that were known before it.

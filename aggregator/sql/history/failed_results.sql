@@ -8,4 +8,6 @@ SELECT
     coalesce(ecc_corrected, 0) + coalesce(ecc_uncorrected, 0) AS ecc_errors
 FROM counted
 WHERE status NOT IN ('ok', 'unsupported', 'busy', 'pending')
-    AND (status <> 'lost' OR reason_code = 'unkillable');
+    AND (status <> 'lost' OR reason_code = 'unkillable')
+    -- A link case may fail for a partner's fault, unless the device itself could not be used.
+    AND (partner_ids IS NULL OR reason_code IN ('setup', 'driver', 'unkillable'));

@@ -43,6 +43,29 @@ CREATE MACRO robust_deviation(x) AS 1.4826 * mad(x);
 CREATE MACRO is_clock_set(throttle_reasons) AS
 list_has_any(throttle_reasons, ['application_clocks', 'display_clock', 'sync_boost']);
 
+-- A link case's result is of all its members together, so only the steps in links/ judge it. We run
+-- the first three, and the rest come from imports.
+CREATE MACRO is_link(op) AS coalesce(op IN (
+    'peer-copy', 'all-reduce', 'all-to-all', 'all-gather', 'reduce-scatter', 'send-receive',
+    'broadcast', 'reduce', 'gather', 'scatter', 'hypercube'
+), false);
+-- Such a result does not show that its GPU computes correctly.
+CREATE MACRO only_copies(op, source) AS is_link(op) OR source IS NOT DISTINCT FROM 'nvbandwidth';
+-- What carried a link case's data. A fall to a lower rank is a fault, whatever the rate.
+CREATE MACRO carrier_of(link_kind, gpu_direct) AS CASE
+    WHEN link_kind = 'socket' THEN 'sockets'
+    WHEN link_kind = 'host' THEN 'copies through the host'
+    WHEN link_kind = 'pcie' THEN 'PCIe'
+    WHEN link_kind IN ('nvlink', 'xgmi') THEN 'GPU links'
+    WHEN gpu_direct THEN 'GPUDirect'
+    WHEN NOT gpu_direct THEN 'RDMA without GPUDirect'
+END;
+CREATE MACRO carrier_rank(carrier) AS list_position([
+    'sockets', 'RDMA without GPUDirect', 'GPUDirect', 'copies through the host', 'PCIe', 'GPU links'
+], carrier);
+CREATE MACRO fault_rank(fault) AS
+list_position(['wrong', 'died', 'hang', 'error', 'fallback', 'slow'], fault);
+
 -- Findings are sorted worst first by these.
 CREATE MACRO action_rank(action) AS
 list_position(['replace', 'reset', 'inspect', 'configure', 'retest', 'none'], action);

@@ -133,3 +133,18 @@ CREATE MACRO is_hot_burn(burn_s, throttle_reasons, temperature_c, memory_tempera
     WHEN burn_s >= 60 THEN false
 END;
 CREATE MACRO is_capped(power_limit_w, usual_w) AS power_limit_w < 0.98 * usual_w;
+
+-- Links. On sound nodes, copies over like NVLinks lie within 8% of each other, and pairs of nodes
+-- within 11%. Whatever goes through the host shares it with other work.
+CREATE MACRO link_limit(scope, link_kind) AS CASE
+    WHEN scope IN ('pair', 'group') THEN if(link_kind = 'socket', 0.40, 0.20)
+    WHEN link_kind IN ('nvlink', 'xgmi') THEN 0.12
+    WHEN link_kind = 'pcie' AND scope = 'path' THEN 0.15
+    ELSE 0.40
+END;
+-- A reference comes from another program, and another version of NCCL.
+CREATE MACRO link_reference_limit() AS 0.25;
+-- In a split fleet most pairs are slow, so the level is that of the fastest tenth.
+CREATE MACRO sound_quantile() AS 0.9;
+-- A like node's pass speaks for a test for this long.
+CREATE MACRO like_node_age() AS INTERVAL 7 DAYS;

@@ -17,11 +17,19 @@ WITH limits AS (
         )
     ]::STRUCT(rate DOUBLE, source TEXT)[], lambda each: each.rate > 0)) AS highest
     FROM speed_checks
+),
+link_limits AS (
+    SELECT
+        run_id, case_id, impl, unnest(members).device_id AS device_id, threshold AS link_threshold,
+        if(reference_source IS NULL, 'like paths', 'reference') AS link_source
+    FROM link_checks WHERE threshold IS NOT NULL
 )
 SELECT
     result.* EXCLUDE (rate_trace), is_judged,
-    highest.rate AS "limit", highest.source AS limit_from
+    coalesce(highest.rate, link_threshold) AS "limit",
+    coalesce(highest.source, link_source) AS limit_from
 FROM results_in(chosen_runs()) AS result
 LEFT JOIN limits ON limits.series_id = result.series_id AND status = 'ok'
+LEFT JOIN link_limits USING (run_id, case_id, impl, device_id)
 WHERE is_counted AND NOT is_passive(op) AND vendor IS DISTINCT FROM 'cpu'
     AND device_id IN (SELECT device_id FROM device_status WHERE replaced_by IS NULL);

@@ -3,7 +3,10 @@
 -- accepted. `verdicts_today` is `devices` without the chosen runs' cut-off.
 CREATE VIEW delivery_objections AS
 WITH found AS (
-    SELECT *, if(change_pct IS NULL, cause, format('too slow ({})', cause_code)) AS words
+    SELECT
+        *,
+        if(change_pct IS NULL OR kind = 'link', cause, format('too slow ({})', cause_code))
+            AS words
     FROM ranked_findings
 )
 SELECT device_id, 'fail' AS verdict, words AS reason, 1 AS gravity, rank FROM found
@@ -31,10 +34,12 @@ WHERE is_missing(status)
 UNION ALL
 SELECT
     device_id, 'incomplete',
-    if(
-        bool_or(status = 'ok'),
-        'no rate has a limit, which takes 3 like GPUs or a reference rate', 'no case was verified'
-    ),
+    CASE
+        WHEN bool_or(status = 'ok' AND NOT is_link(op))
+            THEN 'no rate has a limit, which takes 3 like GPUs or a reference rate'
+        WHEN bool_or(status = 'ok') THEN 'only its links were tested'
+        ELSE 'no case was verified'
+    END,
     6, 0
 FROM delivered GROUP BY device_id HAVING bool_or(is_judged) IS NOT true
 ORDER BY gravity, rank, reason;

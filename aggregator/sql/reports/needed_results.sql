@@ -32,7 +32,7 @@ verified AS (
         old.*, until_place AS accepted_place,
         concat_ws(' ', node, pci_bus_id, power_limit_w) AS setting
     FROM old ASOF LEFT JOIN accepted ON accepted.series_id = old.series_id AND place >= until_place
-    WHERE status = 'ok' AND NOT is_passive(op)
+    WHERE status = 'ok' AND NOT is_passive(op) AND NOT is_link(op)
 ),
 marked AS (
     SELECT
@@ -90,6 +90,6 @@ FROM old SEMI JOIN left_out_of_imports USING (run_id)
 -- A run's first result gives it its place, and a retired run may be brought back.
 UNION ALL SELECT
     run_id, unnest(arg_min({device_id: device_id, case_id: case_id, impl: impl}, measured_at))
-FROM counted WHERE place <= (FROM cut_off) GROUP BY run_id
+FROM counted WHERE place <= (FROM cut_off) AND partner_ids IS NULL GROUP BY run_id
 UNION ALL SELECT run_id, device_id, case_id, impl
 FROM results SEMI JOIN retired_runs USING (run_id);

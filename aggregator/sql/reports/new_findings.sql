@@ -6,7 +6,9 @@ WHERE list_contains(chosen_runs(), run_id) AND (severity = 'fail' OR is_on_healt
     AND NOT EXISTS (
         FROM earlier_findings AS earlier
         WHERE earlier.device_id = later.device_id AND earlier.severity = later.severity
-            AND earlier.case_id IS NOT DISTINCT FROM later.case_id
+            -- A link's fault shows in any shift or round.
+            AND (earlier.case_id IS NOT DISTINCT FROM later.case_id
+                OR later.kind = 'link' AND earlier.cause_code = later.cause_code)
             AND earlier.impl IS NOT DISTINCT FROM later.impl
             AND topic_of(earlier.kind) = topic_of(later.kind)
             -- A state is new if it reads otherwise, and an event if it has happened again.

@@ -5,7 +5,7 @@ WITH verified AS (
         series_id, place, measured_at, rate, temperature_c::FLOAT AS temperature_c,
         first_rate IS NOT NULL AS was_measured_again
     FROM counted
-    WHERE status = 'ok' AND NOT is_passive(op)
+    WHERE status = 'ok' AND NOT is_passive(op) AND NOT is_link(op)
         AND (rate > 0 OR rate IS NULL)  -- some tests only pass or fail
 )
 SELECT

@@ -9,6 +9,10 @@ WITH sides AS MATERIALIZED (
         coalesce(list_has_any(throttle_reasons, ['sw_thermal', 'hw_thermal']), false) AS is_too_hot
     FROM keyed_results WHERE run_id IN (SELECT unnest(before_runs || after_runs))
         AND NOT is_passive(op)
+        -- A bad try may be a partner's fault. If it is not, `new_findings` has it.
+        AND (NOT is_link(op) OR (run_id, case_id, device_id) IN (
+            SELECT (run_id, case_id, unnest(members).device_id) FROM link_checks WHERE is_good
+        ))
     -- A later run that could not measure a test does not hide the result before it.
     ORDER BY is_missing(status), place DESC
 ),
@@ -30,11 +34,13 @@ paired AS MATERIALIZED (
         new.series_id, new.comparison_key, new.place, old.place AS before_place, new.is_too_hot,
         new.temperature_c - old.temperature_c AS warmer_c,
         concat_ws(' ', new.driver_version, new.library_version, new.compiler_version) AS software,
-        least_limit_of(new.op) AS least_limit,
+        least_limit_of(new.op) AS least_limit, is_link(new.op) AS is_good_link,
         if(old.node <> new.node OR old.pci_bus_id <> new.pci_bus_id, move_allowance(new.op), 0)
             AS move_loss
     FROM (FROM sides WHERE NOT is_after) AS old
     FULL JOIN (FROM sides WHERE is_after) AS new USING (device_id, case_id, impl)
+    -- Rounds and partners change from run to run.
+    WHERE NOT is_link(coalesce(old.op, new.op)) OR old.status = new.status
 ),
 own_noises AS (
     SELECT comparison_key, noise_of(step) AS own_noise, count(step) AS steps
@@ -67,7 +73,7 @@ comparable AS MATERIALIZED (
     FROM paired
     LEFT JOIN past_limits USING (comparison_key)
     LEFT JOIN scatter_limits USING (comparison_key)
-    WHERE change IS NOT NULL
+    WHERE change IS NOT NULL AND NOT is_good_link
 ),
 judged AS (
     SELECT
@@ -91,6 +97,7 @@ SELECT
         WHEN before_status <> 'ok' THEN 'new'
         WHEN before_rate IS NULL AND after_rate IS NULL THEN 'same'
         WHEN change IS NULL THEN 'incomparable'
+        WHEN is_good_link THEN 'same'
         WHEN is_slower THEN 'slower'
         WHEN change > slow_limit THEN 'faster'
         ELSE 'same'

@@ -20,7 +20,10 @@ objections AS (
     UNION ALL
     SELECT
         device_id, 3, 'stale', 'retest', NULL,
-        coalesce('last verified on ' || last_verified_at::DATE, 'never verified')
+        coalesce(
+            'last verified on ' || last_verified_at::DATE,
+            if(has_passed_links, 'only its links were tested', 'never verified')
+        )
     FROM expected WHERE stale
     UNION ALL
     SELECT device_id, 4, 'not_judged', 'retest', NULL, 'too little data to judge its speed'
