@@ -17,6 +17,7 @@ from fleetbench.schemas.share import Share
 # A whole fleet that goes from idle to full power can trip a breaker. A tenth of it is a safe step
 # in load, and so are eight nodes: at about 10 kW for eight 700 W GPUs, that is two racks.
 _SAFE_SHARE, _SAFE_NODES = Fraction(1, 10), 8
+_LINK_NODES_A_NODE = 4  # link cases do next to no arithmetic, and are mostly set-up
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Options:
     """When, by `time.time`, all work stops. A case with no result by then is `pending`."""
     run_name: str | None = None
     """With one, a node is `busy` while a run of another name measures it."""
+    max_link_nodes: int = _LINK_NODES_A_NODE * _SAFE_NODES
+    """What `max_nodes` is for the other cases."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.wait_s < math.inf:
@@ -46,6 +49,10 @@ def nodes_at_once(most: Share | None, chosen_nodes: int) -> int:
     if most is None:
         return max(_SAFE_NODES, math.floor(_SAFE_SHARE * chosen_nodes))
     return max(1, math.floor(most.of(chosen_nodes)))
+
+
+def link_nodes_at_once(most: Share | None, chosen_nodes: int) -> int:
+    return nodes_at_once(most, chosen_nodes) * (_LINK_NODES_A_NODE if most is None else 1)
 
 
 def seconds_until(deadline_at: float | None) -> float:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 
 from fleetbench.agent.executor import Executor, Options, seconds_until
 from fleetbench.agent.inventory import this_machine
+from fleetbench.agent.links.local import measure_links
+from fleetbench.agent.links.steps import without_links
 from fleetbench.agent.passive import read_health
 from fleetbench.agent.readings import passive_results, with_passive_cases, with_readings
 from fleetbench.agent.result_tracker import (
@@ -52,6 +54,11 @@ class LocalExecutor(Executor):
         yield with_readings(busy, _readings(work, {each.target for each in busy}))
 
     def _load(self, work: Work, options: Options) -> Iterator[list[CaseResult]]:
+        yield from self._load_each(without_links(work), options)
+        with self._running:
+            yield from self._running.enter_context(contextlib.closing(measure_links(work, options)))
+
+    def _load_each(self, work: Work, options: Options) -> Iterator[list[CaseResult]]:
         if not any(map(cases_to_load, work.values())):
             return
         with self._running:

@@ -56,7 +56,8 @@ def track_results(
         for place, case in enumerate(target.cases)
         if not (case.is_passive and may_answer(target.device))
     )
-    work = {at: target for at, target in enumerate(plan) if pending[at]}
+    # A target with no cases is there as another's partner.
+    work = {at: target for at, target in enumerate(plan) if pending[at] or not target.cases}
     rest = Status.LOST, "the node gave no result"
     try:
         if work:

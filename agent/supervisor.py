@@ -15,7 +15,7 @@ from fleetbench.agent.slurm_gpus import SlurmWatch
 from fleetbench.plumbing.child import START_S, Child, CrashError, KilledError, SilenceError
 from fleetbench.plumbing.errors import describe
 from fleetbench.schemas.case import Case
-from fleetbench.schemas.device import Device
+from fleetbench.schemas.device import Device, Node
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Outcome, ReasonCode, Status
 
@@ -55,10 +55,8 @@ class Supervisor:
         self._under_way: dict[Device, _Stop] = {}
         self._working, self._deadline_at = len(work), options.deadline_at
         node = next(iter(work.values())).node
-        self._held, self._rival = contextlib.ExitStack(), None
-        if options.run_name:
-            turn = MachineLock(f"node-{quote(node.name, safe='')[:100]}")
-            self._rival = self._held.enter_context(contextlib.closing(turn)).join(options.run_name)
+        self._held = contextlib.ExitStack()
+        self._rival = take_turn(node, options, self._held)
         self._slurm = SlurmWatch(node, self._yield_to_slurm)
         self._threads = [
             threading.Thread(target=self._supervise, args=(at, target, options), daemon=True)
@@ -110,7 +108,7 @@ class Supervisor:
     def _await_turn(self, device: Device, wait_s: float, stop: _Stop) -> str | None:
         """Why the device is still someone else's at the end of the wait, if it is."""
         if self._rival:
-            return f"{self._rival} is measuring the node"
+            return self._rival
         wait_until = time.monotonic() + wait_s
         while self._slurm.why_taken(device) and time.monotonic() < wait_until:
             if stop.wait(_LOOK_S):
@@ -122,6 +120,20 @@ class Supervisor:
         for device, stop in list(self._under_way.items()):
             if reason := self._slurm.why_taken(device):
                 stop.because(reason)
+
+
+def take_turn(node: Node, options: Options, held: contextlib.ExitStack) -> str | None:
+    """Keeps other runs off the node until `held` closes, or says which one has it."""
+    if not options.run_name:
+        return None
+    turn = MachineLock(f"node-{quote(node.name, safe='')[:100]}")
+    rival = held.enter_context(contextlib.closing(turn)).join(options.run_name)
+    return rival and f"{rival} is measuring the node"
+
+
+def unkillable() -> Outcome:
+    reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
+    return Outcome(Status.LOST, reason, reason_code=ReasonCode.UNKILLABLE)
 
 
 def deadline_s(target: Target, case: Case, timeout_s: float) -> float:
@@ -159,9 +171,7 @@ def _run_cases(
                 break
         if not child.end(0 if stop.is_set() else _CLOSE_S):
             # A new child would mistake the stuck one for another job, and report the GPU busy.
-            reason = "an earlier case's process cannot be killed; reset the GPU or reboot"
-            stuck = Outcome(Status.LOST, reason, reason_code=ReasonCode.UNKILLABLE)
-            yield from [stuck] * (len(cases) - done)
+            yield from [unkillable()] * (len(cases) - done)
 
 
 def _open(device: Device, cases: Sequence[Case], options: Options, stop: _Stop) -> Child | Outcome:

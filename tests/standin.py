@@ -10,6 +10,7 @@ It is plugged in as a third party's would be, and the node's environment says wh
     STANDIN_FAULTS       such as "0:bf16=hang,*:fp32=crash,1:open=busy", or @FILE to read them
                          from a file at each moment
     STANDIN_LOG          a file that gains a line, "TIME CARD:WHEN", at each such moment
+    STANDIN_FABRIC       a folder for link cases, which standin_links.py describes
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
 `adam`, `open`, `close`, `discover` or `health`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`,
@@ -115,6 +116,11 @@ class StandInBackend(Backend):
             raise RunError(f"{device.uuid} is outside this process's mask")
         _misbehave(device.index, "open")
         return _SteadySession(device)
+
+    def open_endpoint(self, device):
+        from tests.standin_links import StandInEndpoint
+
+        return StandInEndpoint(device, self.open(device))
 
     def monitor(self, device):
         if device.uuid != _uuid(device.index):

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -18,6 +18,9 @@ from fleetbench.schemas.case import Case
 from fleetbench.schemas.device import Device
 from fleetbench.schemas.operands import Scalars
 from fleetbench.schemas.result import Code, Telemetry
+
+if TYPE_CHECKING:
+    from fleetbench.agent.backends.endpoint import Endpoint
 
 Bytes = NDArray[np.uint8]
 Enqueue = Callable[[], object]
@@ -223,6 +226,10 @@ class Backend(ABC):
     @abstractmethod
     def open(self, device: Device) -> Session:
         """Raises BusyError if the device is in use."""
+
+    def open_endpoint(self, device: Device) -> "Endpoint":
+        """Opens it for link tests, beside the node's other GPUs. Raises BusyError too."""
+        raise UnsupportedError("this back end has no link tests")
 
     def monitor(self, device: Device) -> Monitor:
         """The sensors of a device that is not open. It creates no context."""

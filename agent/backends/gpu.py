@@ -37,7 +37,7 @@ class GpuSession(Session):
     """The runtime's handle of where launches go. It is the default stream, but during `record`."""
 
     def __init__(self, arch: str) -> None:
-        self._arch = arch
+        self.arch = arch
         self._binaries: dict[Program, Future[Binary]] = {}
         self._compiler_thread = ThreadPoolExecutor(1)
         self._functions: dict[tuple[Program, bool], Any] = {}
@@ -93,24 +93,24 @@ class GpuSession(Session):
     def precompile(self, cases: Sequence[Case], tuning: Tuning) -> None:
         for case in cases:
             if isinstance(case, Arithmetic):
-                self._binary(spread_program(self._arch))
-                self._binary(audit_program(self._arch))
+                self._binary(spread_program(self.arch))
+                self._binary(audit_program(self.arch))
             with contextlib.suppress(UnsupportedError):
                 if case.impl is Impl.FLEETBENCH:
-                    self._binary(choose(case, self._arch, tuning, self.units).program)
+                    self._binary(choose(case, self.arch, tuning, self.units).program)
 
     def implement(self, case: Case, tuning: Tuning) -> Implementation:
         if case.impl is Impl.FLEETBENCH:
-            return _OwnKernel(self, choose(case, self._arch, tuning, self.units))
+            return _OwnKernel(self, choose(case, self.arch, tuning, self.units))
         if case.op not in self.library:
             raise UnsupportedError(f"{self.library_name} has no {case.op}")
-        return self.library[case.op](self, case, self._arch)
+        return self.library[case.op](self, case, self.arch)
 
     def bind_audit(
         self, output: int, nbytes: int, records: int, log: int, poison: int | None
     ) -> Enqueue:
         launch = audit_launch(output, nbytes, records, log, poison)
-        return self.bind(audit_program(self._arch), launch)
+        return self.bind(audit_program(self.arch), launch)
 
     def spread(self, address: int, table: Bytes, ids: NDArray[np.intp]) -> bool:
         table_at = self.allocate(table.nbytes + ids.nbytes)
@@ -119,14 +119,14 @@ class GpuSession(Session):
             self.upload(table_at, table)
             self.write(ids_at, ids)
             launch = spread_launch(address, table_at, ids_at, len(ids), table.shape[1])
-            self.bind(spread_program(self._arch), launch)()
+            self.bind(spread_program(self.arch), launch)()
         finally:
             self.free(table_at)  # which waits for the launch
         return True
 
     def _binary(self, program: Program) -> Future[Binary]:
         if program not in self._binaries:
-            compiler = compiler_for(self._arch)
+            compiler = compiler_for(self.arch)
             self._binaries[program] = self._compiler_thread.submit(compiler.build, program)
         return self._binaries[program]
 

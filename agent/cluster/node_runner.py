@@ -7,23 +7,28 @@ attempts the node holds no GPU and no slot, so waiting for a busy GPU delays no 
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
+from ray.exceptions import RayError
 
-from fleetbench.agent.cluster import worker
-from fleetbench.agent.cluster.free_resources import Amounts, FreeResources, draining_nodes
+from fleetbench.agent.cluster import failures, worker
+from fleetbench.agent.cluster.free_resources import Amounts, FreeResources
 from fleetbench.agent.cluster.leasing import Lease, Leases
+from fleetbench.agent.cluster.link_runner import RaySide
 from fleetbench.agent.executor import Options, seconds_until
+from fleetbench.agent.links.meeting import run_meetings
+from fleetbench.agent.links.steps import without_links
 from fleetbench.agent.passive import read_health
 from fleetbench.agent.readings import Readings, passive_results, with_passive_cases, with_readings
 from fleetbench.agent.result_tracker import CaseResult, Work
 from fleetbench.plumbing.child import START_S
 from fleetbench.schemas.device import Access
+from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import Outcome, Status
 
 _LAG_S = 2.0  # how long Ray's free count may lag behind a job that has just ended
@@ -31,9 +36,6 @@ _LAG_S = 2.0  # how long Ray's free count may lag behind a job that has just end
 # program outside Ray may have ended.
 _RETRY_S = 15.0
 _BEFORE_DEADLINE_S = 3.0  # stop waiting this early, so that the `busy` results are stored
-_MIN_REPLY_TIMEOUT_S, _MAX_REPLY_TIMEOUT_S = 30.0, 90.0
-_NODE_LEFT = Outcome(Status.LOST, "the node left the cluster")
-_HEALTH_ONLY = Outcome(Status.BUSY, "the node's worker only reads health; measure it with --via")
 _read_health: Any = ray.remote(read_health)
 
 
@@ -44,14 +46,14 @@ async def run_nodes(
     deliver: Callable[[list[CaseResult]], None],
 ) -> None:
     """Delivers a result for every case. Nodes take their slots in the order of the plan."""
-    by_node: dict[str, list[int]] = {}
-    for index, target in work.items():
-        by_node.setdefault(target.node.key, []).append(index)
+    by_node: dict[str, dict[int, Target]] = {}
+    for index, target in without_links(work).items():
+        by_node.setdefault(target.node.key, {})[index] = target
     slots = asyncio.Semaphore(options.max_nodes)
     async with asyncio.TaskGroup() as group:
-        for indexes in by_node.values():
-            node = _NodeRun({index: work[index] for index in indexes}, options, resources, deliver)
-            group.create_task(node.run(slots))
+        for own in by_node.values():
+            group.create_task(_NodeRun(own, options, resources, deliver).run(slots))
+    await run_meetings(work, options, functools.partial(RaySide, options, resources), deliver)
 
 
 class _DeadNodeError(Exception):
@@ -83,14 +85,13 @@ class _NodeRun:
             if watched := with_passive_cases(self._work):
                 self._accept(passive_results(self._work, await self._read_health(watched)))
             if self._pending and self._access is Access.NONE:
-                await self._finish_as_busy(_HEALTH_ONLY)
+                await self._finish_as_busy(failures.health_only())
             elif self._pending:
                 await self._attempt_until_done(slots)
         except _DeadNodeError:
-            self._finish_with(_NODE_LEFT)
+            self._finish_with(failures.node_left())
         except TimeoutError:
-            reason = f"Ray did not start a worker on the node within {START_S:.0f} s"
-            self._finish_with(await self._if_draining() or Outcome(Status.TIMEOUT, reason))
+            self._finish_with(await failures.no_worker(self._node_id))
         except RayError as error:
             self._finish_with(await self._failure(error))
 
@@ -168,7 +169,7 @@ class _NodeRun:
             for index, cases in leased.items()
         }
         options = dataclasses.replace(self._options, wait_s=0)  # we wait between attempts instead
-        limit_s = min(_MAX_REPLY_TIMEOUT_S, max(_MIN_REPLY_TIMEOUT_S, options.timeout_s))
+        limit_s = failures.patience_s(options)
         actor = lease.actor
         try:
             await asyncio.wait_for(actor.begin.remote(work, options), limit_s)
@@ -177,8 +178,7 @@ class _NodeRun:
                     CaseResult(index, leased[index][case], outcome) for index, case, outcome in new
                 )
         except TimeoutError:
-            reason = f"the node was silent for {limit_s:.0f} s"
-            self._finish_with(Outcome(Status.LOST, reason), list(leased))
+            self._finish_with(failures.silence(limit_s), list(leased))
         except RayError as error:
             self._finish_with(await self._failure(error), list(leased))
         leases.release(actor)
@@ -206,20 +206,7 @@ class _NodeRun:
             )
 
     async def _failure(self, error: RayError) -> Outcome:
-        if isinstance(error, OutOfMemoryError):
-            return Outcome(Status.BUSY, "Ray ended the worker, as the node ran short of memory")
-        if isinstance(error, RayTaskError):
-            return Outcome(Status.ERROR, f"the node's worker failed: {worker.explain(error)}")
-        # If the head has died, this blocks, and the executor then cuts off the whole run.
-        await self._resources.until_stale()
-        if not await self._resources.on(self._node_id, "GPU"):
-            return _NODE_LEFT
-        reason = f"Ray lost the node or its worker: {worker.explain(error)}"
-        return await self._if_draining() or Outcome(Status.LOST, reason)
-
-    async def _if_draining(self) -> Outcome | None:
-        is_draining = self._node_id in await asyncio.to_thread(draining_nodes)
-        return Outcome(Status.BUSY, "Ray is draining the node") if is_draining else None
+        return await failures.of_error(error, self._node_id, self._resources)
 
     async def _amounts(self) -> Amounts:
         if amounts := await self._resources.on(self._node_id, "CPU" if self._is_cpu else "GPU"):

@@ -14,6 +14,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from fleetbench.agent import inventory
 from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Options
+from fleetbench.agent.links.process import LinkProcess
+from fleetbench.agent.links.steps import Part
 from fleetbench.agent.result_tracker import CaseResult, Work
 from fleetbench.agent.supervisor import Supervisor
 from fleetbench.plumbing.errors import InputError, describe
@@ -53,14 +55,32 @@ class Lease:
         return [index for index, _ in process.core_worker.resource_ids().get("GPU", [])]
 
     def begin(self, work: Work, options: Options) -> None:
-        for name in masks.stacked_on(_mask_set_by_ray()):
-            os.environ.pop(name, None)
-        self._supervisor, self._polled = Supervisor(work, options), threading.Event()
-        threading.Thread(target=self._end_if_abandoned, daemon=True).start()
+        self._prepare()
+        self._supervisor = Supervisor(work, options)
 
     def collect(self) -> list[CaseResult] | None:
         self._polled.set()
         return self._supervisor.collect(_POLL_S)
+
+    def mask(self) -> str:
+        return os.environ.get(_mask_set_by_ray() or "", "")
+
+    def begin_links(self, part: Part, options: Options, other_masks: list[str]) -> None:
+        """One process drives all the GPUs, so it sees those of the node's other leases too."""
+        self._prepare()
+        name, shown = _mask_set_by_ray(), ",".join([self.mask(), *other_masks])
+        self._links = LinkProcess(part, options, {name: shown} if name and other_masks else {})
+
+    def links(self, method: str, *arguments: object) -> Any:
+        """Calls a method of its LinkProcess."""
+        self._polled.set()
+        return getattr(self._links, method)(*arguments)
+
+    def _prepare(self) -> None:
+        for name in masks.stacked_on(_mask_set_by_ray()):
+            os.environ.pop(name, None)
+        self._polled = threading.Event()
+        threading.Thread(target=self._end_if_abandoned, daemon=True).start()
 
     def _end_if_abandoned(self) -> None:
         """Exits if the driver stops polling: Ray cannot end an actor that has lost the head."""

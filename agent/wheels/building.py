@@ -18,7 +18,7 @@ from fleetbench.plumbing import atomic
 from fleetbench.plumbing.errors import InputError, RunError, unknown
 from fleetbench.plumbing.folders import cache_folder
 
-EXTRAS = ("cuda13", "cuda12", "rocm", "sycl", "cpu")
+EXTRAS = ("cuda13", "cuda12", "nccl13", "nccl12", "rocm", "sycl", "cpu")
 # Of fleetbench's own dependencies, those that measuring imports.
 _ON_NODES = {"ml-dtypes", "numpy", "xxhash"}
 _PRINT_ABI = "import sys, sysconfig; assert sys.version_info >= (3, 11); print(sysconfig.get_config_var('SOABI'))"  # noqa: E501

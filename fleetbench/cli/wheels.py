@@ -8,7 +8,7 @@ from fleetbench.cli.options import Text, Texts, option
 from fleetbench.cli.output import say
 from fleetbench.plumbing.text import format_bytes, plural
 
-_EXTRA = "What the nodes have: cuda13, cuda12, rocm, sycl or cpu. Repeatable."
+_EXTRA = "What the nodes have: cuda13, cuda12, nccl13, nccl12, rocm, sycl or cpu. Repeatable."
 
 
 def wheels(

@@ -11,14 +11,14 @@ from datetime import datetime
 import pyarrow as pa
 
 from fleetbench.agent.cluster import ClusterExecutor
-from fleetbench.agent.executor import Executor, nodes_at_once, seconds_until
+from fleetbench.agent.executor import Executor, link_nodes_at_once, nodes_at_once, seconds_until
 from fleetbench.agent.local import LocalExecutor
 from fleetbench.aggregator import incidents
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.reports import coverage
 from fleetbench.aggregator.scope import show_run
 from fleetbench.aggregator.store.writer import RunWriter
-from fleetbench.jobs import fleet, resume, settings
+from fleetbench.jobs import fleet, link_rounds, resume, settings
 from fleetbench.jobs.holds import Holds
 from fleetbench.jobs.missing_devices import Memory
 from fleetbench.jobs.options import RunOptions
@@ -209,6 +209,7 @@ class Job:
         finally:
             self._writer.flush()
         if not self._has_pending and seconds_until(self._request.execution.deadline_at):
+            self._try_links_again(executor, plan)
             self._retest(executor, plan)
         if late := executor.new_nodes():
             self._progress.message(f"Joined during the run, and not measured: {abridge(late, 8)}.")
@@ -218,6 +219,22 @@ class Job:
             self._writer.add(results)
             self._progress.advanced(results)
             self._has_pending |= any(r.outcome.status is Status.PENDING for r in results)
+
+    def _try_links_again(self, executor: Executor, plan: Plan) -> None:
+        def measure(again: Plan) -> bool:
+            is_cut_off = False
+            try:
+                for results in executor.execute(again, self._request.execution):
+                    # These were in no stored plan, so what did not run leaves no gap.
+                    ran = [r for r in results if r.outcome.status is not Status.PENDING]
+                    is_cut_off |= len(ran) < len(results)
+                    self._writer.add(ran)
+            finally:
+                self._writer.flush()
+            return not is_cut_off
+
+        run_id, say = self._writer.run_id, self._progress.message
+        link_rounds.run_further_rounds(plan, run_id, measure, self._request.database, say)
 
     def _retest(self, executor: Executor, plan: Plan) -> None:
         with contextlib.ExitStack() as cleanup:
@@ -243,7 +260,12 @@ class Job:
         max_nodes = nodes_at_once(self._options.max_nodes, chosen_nodes)
         # `run` takes no turn, so that each GPU of a machine may have a run of its own.
         name = f"run {self._writer.run_id}" if self._options.is_cluster else None
-        execution = dataclasses.replace(self._request.execution, max_nodes=max_nodes, run_name=name)
+        execution = dataclasses.replace(
+            self._request.execution,
+            max_nodes=max_nodes,
+            max_link_nodes=link_nodes_at_once(self._options.max_nodes, chosen_nodes),
+            run_name=name,
+        )
         self._request = dataclasses.replace(self._request, execution=execution)
         fleet.announce(self._place(executor), plan, self._options.backend, self._progress)
         for note in notes:

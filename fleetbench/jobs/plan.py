@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fleetbench.agent import planning
 from fleetbench.agent.cluster import masks
 from fleetbench.agent.executor import Executor
+from fleetbench.agent.links.pairing import with_partners
 from fleetbench.aggregator.database import Database, peer_keys
 from fleetbench.aggregator.reports.findings import check_peer_by
 from fleetbench.jobs import missing_devices
@@ -85,6 +86,15 @@ def make_plan(
     elif options.stale is not None and chosen:
         passed = f"{plural(len(chosen), 'device')} passed within {options.given['stale']}"
         remarks.append(f"Nothing is overdue: {passed}.")
+    if not options.via:  # there the devices are known only once they are held
+        due_count, plan = (
+            len(plan),
+            with_partners(plan, chosen, bool(options.case_keywords.get("op"))),
+        )
+        if partners := len(plan) - due_count:
+            remarks.append(
+                f"Taking part as their partners in link cases: {plural(partners, 'GPU')}."
+            )
     unlisted = {t.node.name for t in chosen if t.node.name.casefold() not in request.expectation}
     if request.expectation and unlisted:
         remarks.append(f"Not in the --expect file: {abridge(sorted(unlisted), 8)}.")

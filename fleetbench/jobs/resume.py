@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fleetbench.agent import planning
+from fleetbench.agent.links import pairing
 from fleetbench.agent.selection import Selection
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.lookup import find_run
@@ -21,12 +22,16 @@ from fleetbench.jobs.request import Request, execution
 from fleetbench.plumbing.errors import InputError, RunError, describe
 from fleetbench.schemas import ops
 from fleetbench.schemas.device import Node
+from fleetbench.schemas.ops.links import LinkCase
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.result import ReasonCode
 from fleetbench.schemas.skus import load_catalogue
 
 _DEVICE_GONE = "the device was not there when the run was resumed", ReasonCode.DEVICE_GONE
 _NODE_GONE = "the node was not there when the run was resumed", ReasonCode.NODE_GONE
+_PARTNERS = """
+    SELECT DISTINCT ON (device_id) device_id, sku, labels FROM results
+    WHERE run_id = $id AND partner_ids IS NOT NULL"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class UnfinishedRun:
     nodes: frozenset[str]
     """The cluster's, whether or not they were chosen."""
     chosen_nodes: int
+    partners: Sequence[dict[str, Any]]
+    """The devices of its link cases. A further round may need any, pending or not."""
 
 
 class Remaining(NamedTuple):
@@ -52,6 +59,7 @@ def find(options: RunOptions, started_at: float) -> UnfinishedRun:
         run_id = find_run(database, str(options.resume))
         (run,) = database.fetch("SELECT finished FROM runs WHERE run_id = $id", id=run_id)
         nodes = database.fetch("SELECT DISTINCT node FROM results WHERE run_id = $id", id=run_id)
+        partners = database.fetch(_PARTNERS, id=run_id)
     if run["finished"]:
         raise InputError(f"run {run_id} is finished, so there is nothing to resume")
     stored = read_settings(store, run_id)
@@ -70,7 +78,7 @@ def find(options: RunOptions, started_at: float) -> UnfinishedRun:
         store=store,
     )
     names = frozenset((*(row["node"] for row in nodes), *stored.get("nodes", ())))
-    return UnfinishedRun(run_id, request, stored, names, len(nodes))
+    return UnfinishedRun(run_id, request, stored, names, len(nodes), partners)
 
 
 def remaining(
@@ -94,14 +102,28 @@ def remaining(
         for row in first_rows.to_pylist()
         if row["device_id"] in found
     ]
-    plan = []
+    plan = {}
     for target in planning.assign(present, run.request.cases):
         left = row_numbers[target.device_id]
-        cases = [c for c in target.cases if left.pop((c.id, target.impl_of(c)), None) is not None]
-        if cases:
-            plan.append(dataclasses.replace(target, cases=tuple(cases)))
+        cases = [c for c in target.cases if not isinstance(c, LinkCase)]
+        cases = [c for c in cases if left.pop((c.id, target.impl_of(c)), None) is not None]
+        plan[target.device_id] = dataclasses.replace(target, cases=tuple(cases))
+    links = list(_link_cases(pending, plan))
+    for device_id, case in links:
+        del row_numbers[device_id][case.id, plan[device_id].impl_of(case)]
+    for row in run.partners:
+        if row["device_id"] in found and row["device_id"] not in plan:
+            plan[row["device_id"]] = _as_planned(found[row["device_id"]], row, run.settings)
+    kept = (target for target in pairing.extended(plan, (), links) if target.cases or links)
     lost = [number for cases in row_numbers.values() for number in cases.values()]
-    return Remaining(tuple(plan), pending.take(pa.array(lost, pa.int64())))
+    return Remaining(tuple(kept), pending.take(pa.array(lost, pa.int64())))
+
+
+def _link_cases(pending: pa.Table, present: Container[str]) -> pairing.Placed:
+    """Each with the partners that its row names."""
+    for row in pending.filter(pc.field("link_round").is_valid()).to_pylist():
+        if row["device_id"] in present and isinstance(case := ops.case_of(row), LinkCase):
+            yield row["device_id"], case.at(LinkCase.place_of(row))
 
 
 def give_up(lost: pa.Table, nodes: Sequence[Node], writer: RunWriter) -> None:

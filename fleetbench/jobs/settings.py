@@ -12,6 +12,7 @@ from fleetbench.kernels.tuning import format_tuning, parse_tuning, read_tuning
 from fleetbench.schemas import ops
 from fleetbench.schemas.device import Device, Node
 from fleetbench.schemas.dtypes import DType, Pipe
+from fleetbench.schemas.ops.links import LinkCase
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.skus import Sku
 
@@ -22,7 +23,8 @@ def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> S
     execution = request.execution
     cases = request.cases
     if request.options.suspects:  # each has cases of its own
-        cases = tuple(dict.fromkeys(case for target in plan for case in target.cases))
+        own = (case for target in plan for case in target.cases)
+        cases = tuple(dict.fromkeys(c.at(None) if isinstance(c, LinkCase) else c for c in own))
     return {
         "fleetbench_version": fleetbench.__version__,
         "executor": where,

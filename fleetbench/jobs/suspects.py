@@ -9,7 +9,9 @@ from fleetbench.aggregator.database import Database
 from fleetbench.jobs import missing_devices
 from fleetbench.jobs.request import Request
 from fleetbench.schedulers.returns import ReturnPolicy, repeat_of
+from fleetbench.schemas import ops
 from fleetbench.schemas.case import Case
+from fleetbench.schemas.ops.links import LinkCase
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.suite import seeded_cases
 
@@ -32,16 +34,18 @@ def only_suspects(chosen: Sequence[Target], request: Request, database: Database
     if request.options.suite or request.options.case_keywords:
         return planning.assign(targets, request.cases)
     repeats = {
-        (row["run_id"], row["case_id"], row["impl"]): repeat_of(row)
+        (row["run_id"], row["case_id"], row["impl"]): _repeat(row)
         for row in database.fetch(_RESULTS)
     }
     # These read every sensor under load, and a memory pass is what clears an event.
     health = seeded_cases(seed, "gate", {})
 
     def concerning(finding: Row, is_out: bool) -> Sequence[Case]:
+        key = (finding["run_id"], finding["case_id"], finding["impl"])
+        if finding["kind"] == "link":
+            return repeats.get(key) or seeded_cases(seed, "links", {})
         if finding["case_id"] is None and finding["kind"] != "missing":
             return request.cases if is_out else health  # `standard` holds a memory pass too
-        key = (finding["run_id"], finding["case_id"], finding["impl"])
         return repeats.get(key) or request.cases
 
     def planned(target: Target) -> Target:
@@ -53,6 +57,12 @@ def only_suspects(chosen: Sequence[Target], request: Request, database: Database
         return planning.assign([target], own or request.cases)[0]
 
     return tuple(map(planned, targets))
+
+
+def _repeat(row: Row) -> Sequence[Case]:
+    """A link case is repeated whole, with all of its paths and partners."""
+    case = ops.case_of(row)
+    return [case] if isinstance(case, LinkCase) else repeat_of(row)
 
 
 def _owed_for_return(chosen: Sequence[Target], policy: ReturnPolicy) -> dict[str, Sequence[Case]]:

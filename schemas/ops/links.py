@@ -5,8 +5,9 @@ part in, with a `Place` that says who its partners are.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, ClassVar, NamedTuple, Self
 
 from fleetbench.plumbing.errors import InputError
@@ -23,7 +24,7 @@ _UNITS = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
 class Place(NamedTuple):
     """One GPU's part in a step."""
 
-    gpu_index: int
+    gpu_index: int | None
     partner_ids: tuple[str, ...] = ()
     """A copy's destination, or a collective's other members. Empty if there is none to be had."""
     partner_node: str | None = None
@@ -32,6 +33,26 @@ class Place(NamedTuple):
     round: int = 1
     refusal: str | None = None
     """Why it has no partner."""
+
+
+class Gpu(NamedTuple):
+    id: str
+    node: str
+    slot: int
+    """Its index on its node."""
+    slots: int
+    """How many GPUs its node has, chosen or not."""
+
+
+Places = Iterator[tuple[str, Place]]
+"""Each with its GPU's id."""
+
+
+def _collective(members: Sequence[Gpu], round: int) -> Places:
+    for gpu in members if len(members) > 1 else ():
+        partners = [other for other in members if other is not gpu]
+        node = next((other.node for other in partners if other.node != gpu.node), None)
+        yield gpu.id, Place(gpu.slot, tuple(other.id for other in partners), node, round=round)
 
 
 def _parse_size(value: object, key: str) -> int:
@@ -46,6 +67,8 @@ def _parse_size(value: object, key: str) -> int:
 class LinkCase(Case):
     rate_unit = GB_PER_S
     suite_keeps = ("impl", "kernel_arch")
+    is_collective: ClassVar[bool] = True
+    """Whether NCCL runs it, with a row for every member."""
     usual_bytes: ClassVar[int] = 2**30
     usual_launches: ClassVar[int] = 5
     """Every member must launch as often as the others, so a count takes the place of a window."""
@@ -80,6 +103,14 @@ class LinkCase(Case):
     def ranks(self) -> int:
         return len(self.partner_ids) + 1
 
+    @property
+    def round(self) -> int:
+        return self.place.round if self.place else 1
+
+    def places(self, nodes: Sequence[Sequence[Gpu]], round: int) -> Places:
+        """In all the steps that these GPUs run together: one node's or two's, as its scope says."""
+        return _collective([gpu for node in nodes for gpu in node], round)
+
     def at(self, place: Place | None) -> Self:
         return replace(self, place=place)
 
@@ -90,8 +121,8 @@ class LinkCase(Case):
             parts.append(f"{self.link_bytes // _UNITS[unit]}{unit}")
         if self.place and self.partner_ids:
             parts.append(f"shift{self.place.shift}" if self.place.shift else f"gpus{self.ranks}")
-        if self.place and self.place.round > 1:
-            parts.append(f"round{self.place.round}")
+        if self.round > 1:
+            parts.append(f"round{self.round}")
         return parts
 
     def columns(self) -> dict[str, Any]:
@@ -138,7 +169,14 @@ class PeerCopy(LinkCase):
     op = Op("peer-copy")
     procedure = "fleetbench.agent.ops.links:PeerCopyProcedure"
     scope = Scope.NODE
+    is_collective = False
     usual_bytes = 2**28
+
+    def places(self, nodes: Sequence[Sequence[Gpu]], round: int) -> Places:
+        (node,) = nodes
+        paths = (((b.slot - a.slot) % a.slots, a, b) for a, b in permutations(node, 2))
+        for shift, source, target in sorted(paths):
+            yield source.id, Place(source.slot, (target.id,), None, shift, round)
 
     @property
     def work(self) -> float:
@@ -162,6 +200,20 @@ class AllToAll(LinkCase):
     op = Op("all-to-all")
     procedure = "fleetbench.agent.ops.links:AllToAllProcedure"
     scope = Scope.PAIR
+
+    def places(self, nodes: Sequence[Sequence[Gpu]], round: int) -> Places:
+        """Each GPU with its like on the other node, which tests their two NICs, and then all."""
+        one, other = nodes
+        if len(one) == len(other):
+            couples = list(zip(one, other, strict=True))
+        else:
+            couples = [(a, b) for a in one for b in other if a.slot == b.slot]
+        for couple in couples:
+            yield from _collective(couple, round)
+        if len(couples) > 1:
+            yield from _collective(
+                [gpu for side in zip(*couples, strict=True) for gpu in side], round
+            )
 
     @property
     def share_bytes(self) -> int:

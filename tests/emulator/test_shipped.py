@@ -52,11 +52,12 @@ def run(session, card, case):
 
 
 def test_every_source_is_among_those_run_here():
-    """`memory` and `alu` run in test_planted.py, and `audit` and `spread` in test_contract.py."""
+    """`memory` and `alu` run in test_planted.py, `audit` and `spread` in test_contract.py, and
+    `link_data` in test_links.py."""
     root = resources.files("fleetbench.kernels")
     files = (*(root / "hip").iterdir(), *(root / "portable").iterdir())
     names = {path.stem for path in files if path.suffix in (".hip", ".cu")}
-    others = {"adam", "audit", "spread", "memory", "alu"}
+    others = {"adam", "audit", "spread", "memory", "alu", "link_data"}
     assert names == {choose(case, ARCH).program.name for case in GEMMS} | others
     assert for_card("gfx1200").configs == for_card(ARCH).configs
 

@@ -17,7 +17,7 @@ from tests.gpu.card import ARCH, BACKEND, CARD, ON_CARD
 def pytest_collection_modifyitems(items):
     """Whole runs go first: once this process has a context, children find the card busy. The
     faults come after the verdict, which must not see the Xids that they leave in the log."""
-    first = ("tests/gpu/test_verdict.py", "tests/gpu/test_faults.py")
+    first = ("tests/gpu/test_verdict.py", "tests/gpu/test_links.py", "tests/gpu/test_faults.py")
     items.sort(key=lambda item: [not item.nodeid.startswith(name) for name in first])
 
 

@@ -14,6 +14,7 @@ from fleetbench.kernels.compile import cache, nvrtc
 from fleetbench.kernels.helpers import audit_launch, audit_program, spread_launch, spread_program
 from fleetbench.kernels.kernel import Program, choose, shipped
 from fleetbench.kernels.launch import Struct, offsets
+from fleetbench.kernels.link_data import LinkData, link_data_launch, link_data_program
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.dtypes import Pipe
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
@@ -169,10 +170,12 @@ def test_arguments_are_packed_where_the_compiled_code_reads_them(kernel):
 @pytest.mark.parametrize(
     "arch", [pytest.param(a, marks=[pytest.mark.nvrtc12] * (a == "sm_70")) for a in SHARED_KIB]
 )
-def test_the_audit_and_spread_compile_and_take_their_arguments(arch):
+def test_the_audit_spread_and_link_data_compile_and_take_their_arguments(arch):
     audit, spread = audit_launch(0, 16, 0, 0, 0), spread_launch(0, 0, 0, 1, 16)
     assert packed_parameters(audit) == compiled_parameters(audit_program(arch))
     assert packed_parameters(spread) == compiled_parameters(spread_program(arch))
+    link_data = link_data_launch(0, LinkData(0, 4096), None)
+    assert packed_parameters(link_data) == compiled_parameters(link_data_program(arch))
 
 
 @pytest.mark.parametrize("unroll", [1, 2, 4, 8])

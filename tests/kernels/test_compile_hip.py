@@ -13,6 +13,7 @@ from fleetbench.kernels.compile import hiprtc
 from fleetbench.kernels.helpers import audit_launch, audit_program, spread_launch, spread_program
 from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.kernels.launch import pack
+from fleetbench.kernels.link_data import LinkData, link_data_launch, link_data_program
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Gemm
@@ -117,10 +118,12 @@ def test_the_default_suite_on_gfx1201_runs_fp8_on_wmma_in_the_ocp_encoding():
 
 
 @pytest.mark.parametrize("arch", TARGETS)
-def test_the_audit_and_spread_compile_and_take_their_arguments(arch):
+def test_the_audit_spread_and_link_data_compile_and_take_their_arguments(arch):
     audit, spread = audit_launch(0, 16, 0, 0, 0), spread_launch(0, 0, 0, 1, 16)
     assert len(pack(audit.arguments)) == argument_bytes(audit_program(arch))
     assert len(pack(spread.arguments)) == argument_bytes(spread_program(arch))
+    link_data = link_data_launch(0, LinkData(0, 4096), None)
+    assert len(pack(link_data.arguments)) == argument_bytes(link_data_program(arch))
 
 
 @pytest.mark.parametrize("unroll", [1, 2, 4, 8])

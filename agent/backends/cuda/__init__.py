@@ -5,6 +5,7 @@ import os
 from importlib.util import find_spec
 
 from fleetbench.agent.backends.base import Backend, Monitor, Session
+from fleetbench.agent.backends.endpoint import Endpoint
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import nvrtc
 from fleetbench.plumbing.errors import FleetbenchError, RunError, UnsupportedError, describe
@@ -34,6 +35,11 @@ class CudaBackend(Backend):
         from fleetbench.agent.backends.cuda.session import CudaSession
 
         return CudaSession(device)
+
+    def open_endpoint(self, device: Device) -> Endpoint:
+        from fleetbench.agent.backends.cuda.endpoint import CudaEndpoint
+
+        return CudaEndpoint(device)
 
     def monitor(self, device: Device) -> Monitor:
         from fleetbench.agent.backends.cuda.nvml import NvmlMonitor

@@ -1,9 +1,9 @@
-"""What PyCUDA lacks, through cuda-bindings: UUIDs, tensor maps, graphs and early launches."""
+"""What PyCUDA lacks, through cuda-bindings: UUIDs, tensor maps, graphs, early launches, peers."""
 
 import ctypes
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
@@ -104,3 +104,36 @@ def end_capture(stream: int) -> Graph:
         replay=lambda: checked(cu, "cuGraphLaunch", graph, 0),
         destroy=lambda: checked(cu, "cuGraphExecDestroy", graph),
     )
+
+
+class Context(NamedTuple):
+    handle: Any
+    device: Any
+
+
+def current_context() -> Context:
+    return Context(checked(cu, "cuCtxGetCurrent"), checked(cu, "cuCtxGetDevice"))
+
+
+def can_access(own: Context, peer: Context) -> bool:
+    return bool(checked(cu, "cuDeviceCanAccessPeer", own.device, peer.device))
+
+
+def set_peer_access(peer: Context, is_on: bool) -> None:
+    """For the current context. Without it a copy still succeeds, through the host."""
+    if is_on:
+        checked(cu, "cuCtxEnablePeerAccess", peer.handle, 0)
+    else:
+        checked(cu, "cuCtxDisablePeerAccess", peer.handle)
+
+
+def copy_between(target: int, peer: Context, source: int, own: Context, nbytes: int) -> None:
+    """PyCUDA's `memcpy_peer` ignores the contexts that it is given."""
+    checked(cu, "cuMemcpyPeerAsync", target, peer.handle, source, own.handle, nbytes, 0)
+
+
+def load_library(name: str) -> ctypes.CDLL:
+    """One of NVIDIA's, from its wheel or the system. Raises RuntimeError or OSError."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    return ctypes.CDLL(load_nvidia_dynamic_lib(name).abs_path)

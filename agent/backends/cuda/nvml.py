@@ -54,6 +54,8 @@ _SENSOR_ERRORS = {
     pynvml.NVML_ERROR_UNKNOWN: "an unknown error",
 }
 _FABRIC_STATES = {1: "not started", 2: "in progress", 3: "ready"}  # 0 is a card with no fabric
+_SWITCH = "NVSwitch"
+_ANCESTORS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
 _MPS_SERVER = "nvidia-cuda-mps-server"
 SLICE_PREFIX = "MIG-"
 _NO_SLICE = Fault(
@@ -153,7 +155,47 @@ def _describe(index: int) -> Device:
 
 def _address(card: Any) -> str | None:
     pci = _ask(pynvml.nvmlDeviceGetPciInfo, card)
-    return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0" if pci else None
+    return _as_address(pci) if pci else None
+
+
+def _as_address(pci: Any) -> str:
+    return f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+
+
+def nvlinks_between(uuid: str, peer_uuid: str) -> str | None:
+    """`NV2` for two links that join the cards, or `NVSwitch`. None if they have no NVLink path.
+
+    A switch's links are not counted, so that a card that has lost some is held against the others.
+    """
+    ends, peers_ends = _nvlink_ends(uuid), _nvlink_ends(peer_uuid)
+    if _SWITCH in ends and _SWITCH in peers_ends:
+        return _SWITCH
+    peer = _ask(pynvml.nvmlDeviceGetHandleByUUID, peer_uuid)
+    count = 0 if peer is None else ends.count(_address(peer) or "")
+    return f"NV{count}" if count else None
+
+
+def pcie_between(uuid: str, peer_uuid: str) -> str | None:
+    """What lies between the cards, as `nvidia-smi topo` names it."""
+    cards = [_ask(pynvml.nvmlDeviceGetHandleByUUID, each) for each in (uuid, peer_uuid)]
+    if any(card is None for card in cards):
+        return None
+    return _ANCESTORS.get(_ask(pynvml.nvmlDeviceGetTopologyCommonAncestor, *cards))
+
+
+@functools.cache
+def _nvlink_ends(uuid: str) -> tuple[str, ...]:
+    """Where each active link leads: to a switch, or to a PCI address."""
+    card, ends = _ask(pynvml.nvmlDeviceGetHandleByUUID, uuid), []
+    for link in range(0 if card is None else pynvml.NVML_NVLINK_MAX_LINKS):
+        if not _ask(pynvml.nvmlDeviceGetNvLinkState, card, link):
+            continue
+        kind = _ask(pynvml.nvmlDeviceGetNvLinkRemoteDeviceType, card, link)
+        if kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+            ends.append(_SWITCH)
+        elif pci := _ask(pynvml.nvmlDeviceGetNvLinkRemotePciInfo, card, link):
+            ends.append(_as_address(pci))
+    return tuple(ends)
 
 
 class NvmlMonitor(GpuMonitor):

@@ -55,6 +55,15 @@ class CudaSession(GpuSession):
         del self._capturing
         self._context.pop()  # PyCUDA aborts a process that exits with a context still pushed
 
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        """For a process that has several GPUs open."""
+        self._context.push()
+        try:
+            yield
+        finally:
+            self._context.pop()
+
     def _load(self, binary: bytes, name: str, launch: Launch) -> Any:
         if launch.starts_early and self._can_start_early:
             return driver.load(binary, name)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fleetbench.agent.backends.base import Backend, Monitor, Session
+from fleetbench.agent.backends.endpoint import Endpoint
 from fleetbench.agent.backends.hip import kfd
 from fleetbench.kernels import architectures
 from fleetbench.kernels.compile import hiprtc
@@ -58,6 +59,11 @@ class HipBackend(Backend):
         from fleetbench.agent.backends.hip.session import HipSession
 
         return HipSession(device)
+
+    def open_endpoint(self, device: Device) -> Endpoint:
+        from fleetbench.agent.backends.hip.endpoint import HipEndpoint
+
+        return HipEndpoint(device)
 
     def monitor(self, device: Device) -> Monitor:
         from fleetbench.agent.backends.hip.smi import SmiMonitor

@@ -104,9 +104,31 @@ class Event:
     def wait(self) -> None:
         call("hipEventSynchronize", self._handle)
 
+    def is_reached(self) -> bool:
+        (status,) = hip.hipEventQuery(self._handle)
+        if status == hip.hipError_t.hipErrorNotReady:
+            return False
+        check_status("hipEventQuery", status)
+        return True
+
     def seconds_since(self, start: "Event") -> float:
         self.wait()
         return float(call("hipEventElapsedTime", start._handle, self._handle)) / 1000
+
+
+def link_between(ordinal: int, peer: int) -> tuple[int, int]:
+    """The type of the link, and its hops."""
+    status, link_type, hops = hip.hipExtGetLinkTypeAndHopCount(ordinal, peer)
+    check_status("hipExtGetLinkTypeAndHopCount", status)
+    return link_type, hops
+
+
+def set_peer_access(peer: int, is_on: bool) -> None:
+    """For the current device."""
+    if is_on:
+        call("hipDeviceEnablePeerAccess", peer, 0)
+    else:
+        call("hipDeviceDisablePeerAccess", peer)
 
 
 def call(function: str, *arguments: Any) -> Any:
