@@ -18,6 +18,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -104,6 +105,8 @@ class Hosts:
             test -z "$(ip route show default)"
         """
         host.run(["sh", "-ec", setup], check=True)
+        if dpctl := find_spec("dpctl"):  # each of Ray's processes would load it, to no purpose
+            host.run(["mount", "-t", "tmpfs", "none", Path(dpctl.origin).parent], check=True)
         host.file("token").write_text(self.token)
         return host
 

@@ -108,23 +108,24 @@ def test_a_run_outlives_the_head_and_is_resumed_on_a_new_cluster(scene, stage, t
     assert again.statuses() == table()
 
 
-@pytest.mark.parametrize("reason", ["PREEMPTION", "IDLE_TERMINATION"])
-def test_a_node_that_ray_takes_away_on_purpose_is_no_finding(scene, reason):
-    name = reason.lower().replace("_", "-")
-    scene.hosts.worker(name, "L4")
+def test_nodes_that_ray_takes_away_on_purpose_are_no_finding(scene):
+    reasons = {"preempted": "PREEMPTION", "idle": "IDLE_TERMINATION"}
+    for name in reasons:
+        scene.hosts.worker(name, "L4")
     scene.await_nodes()
     scene.submit(types=["bf16"]).ends(0)
     drain = f"""
 import ray
 ray.init({ADDRESS!r})
-(node,) = (each["NodeID"] for each in ray.nodes() if each["NodeManagerHostname"] == {name!r})
+nodes = {{each["NodeManagerHostname"]: each["NodeID"] for each in ray.nodes()}}
 client = ray._raylet.GcsClient({ADDRESS!r})
-why = ray.core.generated.autoscaler_pb2.DrainNodeReason.Value("DRAIN_NODE_REASON_{reason}")
-while not client.drain_node(node, why, "a test", 0)[0]:
-    pass
+for name, reason in {reasons!r}.items():
+    why = ray.core.generated.autoscaler_pb2.DrainNodeReason.Value("DRAIN_NODE_REASON_" + reason)
+    while not client.drain_node(nodes[name], why, "a test", 0)[0]:
+        pass
 """
     scene.head.run([sys.executable, "-c", drain], check=True, timeout=120)
     scene.submit(types=["bf16"]).ends(0)
     rows = scene.rows()
     assert {row["status"] for row in rows} == {"ok"}
-    assert sum(row["node"] == name for row in rows) == 1
+    assert sorted(row["node"] for row in rows if row["node"] in reasons) == sorted(reasons)
