@@ -19,8 +19,8 @@ by_file = -n $(JOBS) --dist loadfile --no-loadscope-reorder
 # The tests start Python hundreds of times, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-stories test-kernels test-clusters test-matrix test-amd lint \
-	test-install test-cuda12 test-oldest setup setup-dev tools
+.PHONY: run test test-slow test-stories test-fleets test-kernels test-clusters test-matrix \
+	test-amd lint test-install test-cuda12 test-oldest setup setup-dev tools
 
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
@@ -29,20 +29,27 @@ run: setup
 test: setup-dev
 	$(pytest) $(by_file) $(ARGS)
 
-# The slow tests, in three parts. Those of clusters have deadlines, so they run one at a time.
+# The slow tests, in four parts. Those of kernels and fleets only compute, and have no deadline.
 kernels := tests/emulator tests/kernels
-clusters := tests/agent/cluster tests/cli/test_unattended.py tests/faults tests/services/test_slurm.py
+fleets := tests/aggregator/rules tests/aggregator/reports tests/aggregator/test_prune.py \
+	tests/aggregator/test_scope.py tests/schedulers
+clusters := tests/agent/cluster tests/services tests/faults tests/agent/wheels \
+	tests/cli/test_unattended.py
 .NOTPARALLEL:
-test-slow: test-stories test-kernels test-clusters
+test-slow: test-stories test-fleets test-kernels test-clusters
 
 test-stories: setup-dev
-	$(pytest) -m slow $(by_file) $(addprefix --ignore=,$(kernels) $(clusters)) $(ARGS)
+	$(pytest) -m slow $(by_file) $(addprefix --ignore=,$(kernels) $(fleets) $(clusters)) $(ARGS)
+
+test-fleets: setup-dev
+	$(pytest) -m slow $(by_file) $(fleets) $(ARGS)
 
 test-kernels: setup-dev
 	$(pytest) -m "slow and not matrix" $(by_file) $(kernels) $(ARGS)
 
+# A cluster starts many processes at once, which must not make another cluster miss a deadline.
 test-clusters: setup-dev
-	$(pytest) -m slow $(clusters) $(ARGS)
+	$(pytest) -m slow $(by_file) --split-cores $(clusters) $(ARGS)
 
 # Every kernel for every architecture, where `test-kernels` takes a covering set.
 test-matrix: setup-dev

@@ -48,6 +48,15 @@ _left_out = {}
 
 def pytest_addoption(parser):
     parser.addoption("--require-cards", action="store_true", help="fail where a card is lacking")
+    parser.addoption("--split-cores", action="store_true", help="give each worker its own cores")
+
+
+def pytest_configure(config):
+    if config.getoption("split_cores") and (worker := getattr(config, "workerinput", None)):
+        cores = sorted(os.sched_getaffinity(0))
+        shares = min(worker["workercount"], len(cores))
+        number = int(worker["workerid"].removeprefix("gw"))
+        os.sched_setaffinity(0, cores[number % shares :: shares])
 
 
 def pytest_itemcollected(item):

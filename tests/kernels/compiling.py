@@ -1,5 +1,6 @@
 """What the tests of both compilers share."""
 
+import os
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,7 +40,7 @@ def compiled_ahead(request, compile_program):
     kernels = [k for spec in specs if isinstance(k := spec.params.get("kernel"), Kernel)]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLEETBENCH_CACHE", str(request.config.cache.mkdir("kernels")))
-        with ThreadPoolExecutor(4) as pool:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             for program in {kernel.program for kernel in kernels}:
                 pool.submit(compile_program, program)  # a failure recurs in its own test
         yield
