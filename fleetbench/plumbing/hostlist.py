@@ -3,6 +3,8 @@
 import itertools
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 
 from fleetbench.plumbing.errors import InputError
 
@@ -32,6 +34,33 @@ def expand(item: str) -> list[str]:
         for bracket in ranges
     )
     return list(map("".join, itertools.product(*choices)))
+
+
+def compress(names: Iterable[str]) -> list[str]:
+    """Items that stand for these names, with a range for the last number in each."""
+    numbers: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in dict.fromkeys(names):
+        parts = re.fullmatch(r"([^\[\]]*?)([0-9]{1,18})([^0-9\[\]]*)", name)
+        start, number, end = parts.groups() if parts else (name, "", "")
+        numbers[start, end].append(number)
+    items = []
+    for (start, end), own in sorted(numbers.items()):
+        items += [start] * ("" in own)
+        if len(digits := list(filter(None, own))) > 1:
+            items.append(f"{start}[{_spans(digits)}]{end}")
+        elif digits:
+            items.append(f"{start}{digits[0]}{end}")
+    return items
+
+
+def _spans(numbers: Iterable[str]) -> str:
+    spans: list[tuple[str, str]] = []
+    for number in sorted(numbers, key=lambda text: (len(text), text)):
+        if spans and number == str(int(spans[-1][1]) + 1).zfill(len(spans[-1][0])):
+            spans[-1] = spans[-1][0], number
+        else:
+            spans.append((number, number))
+    return ",".join(first if first == last else f"{first}-{last}" for first, last in spans)
 
 
 def _range(text: str) -> tuple[range, int]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetbench.plumbing.errors import InputError
-from fleetbench.plumbing.hostlist import expand, split
+from fleetbench.plumbing.hostlist import compress, expand, split
 
 
 def names(text):
@@ -35,3 +35,13 @@ def test_ranges_give_each_number_at_its_width(spans, width):
 def test_a_huge_one_is_refused_at_once():
     with pytest.raises(InputError, match="over 1,000,000 names"):
         expand("n[0-999999999999]-[0-9]")
+
+
+def test_names_are_compressed_as_slurm_prints_them():
+    given = ["gpu10", "login", "gpu8", "gpu9", "r2n07.ib", "gpu3", "r2n08.ib", "cpu1"]
+    assert compress(given) == ["cpu1", "gpu[3,8-10]", "login", "r2n[07-08].ib"]
+
+
+@given(st.sets(st.text("n-0129", min_size=1, max_size=4)))
+def test_a_compressed_list_stands_for_the_same_names(given):
+    assert sorted(name for item in compress(given) for name in expand(item)) == sorted(given)
