@@ -153,20 +153,23 @@ def _groups(rows: Sequence[Row]) -> list[Group]:
     devices: defaultdict[object, list[Row]] = defaultdict(list)
     for row in rows:
         devices[row["device_id"], row["kind"] == "fleet"].append(row)
-    sharing = Counter(_shared_part(found[0]) for found in devices.values())
+    sharing = Counter(_shared_part(found) for found in devices.values())
     groups: defaultdict[object, Group] = defaultdict(list)
     for own, found in devices.items():
-        worst, shared = found[0], _shared_part(found[0])
+        worst, shared = found[0], _shared_part(found)
         # Each card that must be pulled keeps its line, since that gives its slot.
         is_common = sharing[shared] >= _FOLDED_FROM and worst["action"] != "replace"
         groups[shared if is_common or worst["kind"] == "fleet" else own].append(found)
     return list(groups.values())
 
 
-def _shared_part(row: Row) -> tuple[object, ...]:
-    shared = tuple(row[name] for name in ("severity", "kind", "action", "cause_code", "sku"))
+def _shared_part(found: Sequence[Row]) -> tuple[object, ...]:
+    row = found[0]
+    # Whether a hot card lost more against its past or against its peers is only chance.
+    kind = most_telling(found)["kind"]
+    shared = (kind, *(row[name] for name in ("severity", "action", "cause_code", "sku")))
     # A link's finding names its partners, which differ from node to node.
-    names_partners = row["kind"] == "link" and row["case_id"] and row["action"] != "configure"
+    names_partners = kind == "link" and row["case_id"] and row["action"] != "configure"
     return (*shared, row["node"]) if names_partners else shared
 
 
