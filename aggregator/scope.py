@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from fleetbench.aggregator import lookup
 from fleetbench.aggregator.database import Database
 from fleetbench.plumbing.errors import InputError
-from fleetbench.plumbing.text import abridge, parse_duration, plural
-from fleetbench.schemas.choices import Choices
+from fleetbench.plumbing.text import abridge, format_minute, parse_duration, plural
+from fleetbench.schemas.choices import FLAGS, Choices
 
 # A missing card is shown with every run of its node.
 _HIDDEN = """
@@ -44,6 +44,16 @@ class Scope:
     whole_nodes: bool = False
     """A node's verdict must not rest on some of its devices."""
 
+    @property
+    def flags(self) -> str:
+        """As a user gives it, for a page that is read apart from its command."""
+        given = {flag: abridge(getattr(self.choices, name), 8) for name, flag in FLAGS.items()}
+        given |= {
+            "--run": self.run or "",
+            "--since": format_minute(self.since) if self.since else "",
+        }
+        return " ".join(f"{flag} {value}" for flag, value in given.items() if value)
+
 
 @dataclass(frozen=True)
 class Shown:
@@ -53,6 +63,7 @@ class Shown:
     runs: Sequence[str] = ()
     began_since: datetime | None = None
     notes: tuple[str, ...] = ()
+    scope: Scope = field(default_factory=Scope)
 
     @property
     def run_id(self) -> str | None:
@@ -106,7 +117,7 @@ def _show(
     )
     if scope.since and not database.fetch("FROM shown_devices LIMIT 1"):
         raise InputError(f"no such device has answered since {scope.since:%Y-%m-%d %H:%M %Z}")
-    return Shown(database, runs, scope.began_since, tuple(notes))
+    return Shown(database, runs, scope.began_since, tuple(notes), scope)
 
 
 def parse_moment(given: str | float | datetime, what: str) -> datetime:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _FIGURE = re.compile(
     r"(?<![\w.,:/-])"  # no part of a name, a version or an address
-    r"(?<!Xid )(?<!SM )(?<!CU )(?<!code )(?<!signal )"  # these numbers are names too
+    r"(?<!Xid )(?<!GPU )(?<!SM )(?<!CU )(?<!code )(?<!signal )"  # these numbers are names too
     r"([0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?)(?![\w/-]|[.,:][0-9])"
 )
 

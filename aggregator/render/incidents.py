@@ -62,7 +62,7 @@ def _sku(row: Row) -> dict[str, str]:
         "incidents": f"{row['incidents']:,}",
         "open": f"{row['open']:,}",
         "GPUs that failed": f"{failed:,} of {devices:,}" if devices else f"{failed:,}",
-        "median repair": "-" if repair_s is None else _duration(repair_s),
+        "median repair": "-" if repair_s is None else format_span(repair_s),
     }
 
 
@@ -75,10 +75,10 @@ def _offender(row: Row) -> dict[str, str]:
 
 
 def _between(row: Row, start: str, end: str) -> str:
-    return _duration((row[f"{end}_at"] - row[f"{start}_at"]).total_seconds())
+    return format_span((row[f"{end}_at"] - row[f"{start}_at"]).total_seconds())
 
 
-def _duration(seconds: float) -> str:
+def format_span(seconds: float) -> str:
     if seconds >= 2 * 86400:
         return f"{seconds / 86400:.1f} d"
     return f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds / 60:.0f} min"

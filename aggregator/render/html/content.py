@@ -1,95 +1,116 @@
-"""The page's data. Each part has its share of the 5 MB, and keeps its worst rows within it."""
+"""The data that the page reads when it opens.
+
+Each figure is rounded once: here or in SQL, to the digits that are shown, or else in the browser.
+"""
 
 from dataclasses import replace
-from importlib import resources
 from typing import Any
 
+from fleetbench.aggregator import lookup
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.render.html import verdict
-from fleetbench.aggregator.render.html.packing import Packer, tidy
-from fleetbench.aggregator.reports.skus import medians
+from fleetbench.aggregator.render import incidents
+from fleetbench.aggregator.render.coverage import format_rate
+from fleetbench.aggregator.render.html.faults import causes, faults_of
+from fleetbench.aggregator.render.html.files import sql
+from fleetbench.aggregator.render.html.packing import Packer
+from fleetbench.aggregator.render.html.trends import trends
+from fleetbench.aggregator.reports.skus import medians, memory_limits
 from fleetbench.aggregator.rows import Rows
 from fleetbench.aggregator.scope import Shown
+from fleetbench.schemas.skus import load_catalogue
 
-_ROOM_BYTES = 4_850_000
-_SUMMARY_BYTES = 250_000  # for each of coverage, distributions and SKUs
-_NODE_BYTES, _FLAGGED_BYTES = 1_600_000, 2_300_000
-_LEAST_HISTORY_BYTES, _MOST_HISTORY_BYTES = 200_000, 1_000_000
-# No more than these could fit, so no more are fetched.
-_MOST_NODES, _MOST_DEVICES, _MOST_FLAGGED, _MOST_HISTORIES = 40_000, 20_000, 10_000, 1_000
-_MOST_POINTS, _MOST_OUTLIERS = 120, 25
+Table = list[dict[str, Any]]
 
+# A sweep has thousands of cases, which nobody reads in a grid.
+_MOST_SUMMARIES = 1_500
+_MOST_OUTLIERS = 25
+# On a wider axis, a difference of 3% would be too small to see.
+WIDEST_SPREAD_PCT = 15
+
+_DEVICES = """
+    SELECT page_devices.* EXCLUDE (number), cases, statuses
+    FROM page_devices LEFT JOIN (
+        SELECT number, list(case_number ORDER BY case_number) AS cases,
+            list(status ORDER BY case_number) AS statuses
+        FROM page_tests GROUP BY number
+    ) USING (number)
+    ORDER BY number"""
+_CASES = """
+    SELECT sku, case_id, impl, unit, is_link(op) AS is_link FROM page_cases ORDER BY case_number"""
 _COVERAGE = """
     SELECT sku, case_id, impl, expected, verified, unsupported, failed, missing, median, unit,
         pct_of_peak
     FROM shown_coverage
-    ORDER BY dtype IS NULL, op DESC, pipe, case_id, impl <> 'fleetbench', impl, sku"""
+    ORDER BY dtype IS NULL, op DESC, pipe, naturally(case_id), impl <> 'fleetbench', impl, sku"""
+# The log of incidents is today's, and does not agree with the findings of an earlier time.
+_INCIDENTS = "FROM incidents ANTI JOIN hidden_devices USING (device_id) WHERE $is_today"
 
 
-def gather(shown: Shown) -> tuple[verdict.Verdict, dict[str, Any]]:
+def prepare(shown: Shown) -> None:
+    """Makes the tables that the page's queries share."""
+    for name in ("last_run", "devices", "cases", "tests"):
+        shown.database.keep(f"page_{name}", sql(name))
+    shown.database.keep("page_incidents", _INCIDENTS, is_today=not shown.runs)
+
+
+def gather(shown: Shown) -> dict[str, Any]:
     database = shown.database
-    database.keep("page_flagged", _sql("flagged"))
-    database.keep("page_devices", _sql("devices"))
-    (count,) = database.fetch(
-        """SELECT count(*) AS devices, count(*) FILTER (is_untested) AS untested,
-               count(DISTINCT node) AS nodes, count(level) AS flagged,
-               count(*) FILTER (level = 'together') AS together
-           FROM page_devices LEFT JOIN page_flagged USING (id)"""
-    )
-    found = verdict.reach(shown, count["together"], count["untested"])
-    data: dict[str, Any] = {
-        "totals": [total._asdict() for total in found.totals],
-        "notices": tidy([notice._asdict() for notice in found.notices]),
-        "actions": database.fetch(
-            """SELECT action, count(*) AS devices FROM shown_devices WHERE verdict = 'fail'
-               GROUP BY action ORDER BY action_rank(action)"""
-        ),
+    devices, faults = _devices(database), faults_of(database)
+    weeks, days = trends(shown)
+    summaries = {
+        "coverage": _coverage(database),
+        "spreads": database.fetch(sql("spreads"), most=_MOST_OUTLIERS, widest=WIDEST_SPREAD_PCT),
+        "skus": _sku_rates(shown),
     }
-    packer = Packer(_ROOM_BYTES)
-
-    def add(name: str, rows: list[dict[str, Any]], share_bytes: int, total: int = 0) -> None:
-        data[name] = packer.pack(rows, share_bytes) | {"total": total or len(rows)}
-
-    add("coverage", database.fetch(_COVERAGE), _SUMMARY_BYTES)
-    add("spreads", database.fetch(_sql("spreads"), most=_MOST_OUTLIERS), _SUMMARY_BYTES)
-    add("skus", _sku_rates(shown), _SUMMARY_BYTES)
-    add("nodes", database.fetch(_sql("nodes"), most=_MOST_NODES), _NODE_BYTES, count["nodes"])
-    flagged = database.fetch(
-        "SELECT * EXCLUDE (place) FROM page_flagged ORDER BY place LIMIT $most",
-        most=_MOST_FLAGGED,
-    )
-    add("flagged", flagged, _FLAGGED_BYTES, count["flagged"])
-    devices = database.fetch(
-        "SELECT * EXCLUDE (place, rack) FROM page_devices ORDER BY place LIMIT $most",
-        most=_MOST_DEVICES,
-    )
-    add("devices", devices, packer.room_bytes - _LEAST_HISTORY_BYTES, count["devices"])
-    rates = database.fetch(_sql("rates"), most=len(data["devices"]["rows"]))
-    add("rates", rates, packer.room_bytes - _LEAST_HISTORY_BYTES)
-    add("histories", _histories(database, flagged), _MOST_HISTORY_BYTES)
-    return found, data | {"values": packer.values}
+    tables = {
+        "devices": devices,
+        "nodes": database.fetch(sql("nodes")),
+        "cases": database.fetch(_CASES),
+        "faults": faults,
+        "causes": causes(faults, devices),
+        "incidents": _incidents(database),
+        "weeks": weeks,
+        "days": days,
+    } | {name: rows[:_MOST_SUMMARIES] for name, rows in summaries.items()}
+    packer = Packer()
+    return {
+        "tables": {name: packer.pack(rows) for name, rows in tables.items()},
+        "values": packer.values,
+        "left_out": {name: len(rows[_MOST_SUMMARIES:]) for name, rows in summaries.items()},
+    }
 
 
-def _sku_rates(shown: Shown) -> list[dict[str, Any]]:
+def _devices(database: Database) -> Rows:
+    slots = {card.device_id: card.slot for card in lookup.stored_cards(database)}
+    devices = database.fetch(_DEVICES)
+    for device in devices:
+        device["slot"] = slots[device["id"]]
+    return devices
+
+
+def _coverage(database: Database) -> Table:
+    """With the share of the peak that `report coverage` prints."""
+    rows = database.fetch(_COVERAGE)
+    limits = memory_limits(database, load_catalogue(None), rows)
+    for row in rows:
+        median, pct_of_peak = row["median"], row.pop("pct_of_peak")
+        row["median"] = None if median is None else format_rate(median)
+        row["share"] = None if pct_of_peak is None else f"{pct_of_peak:.0f}% of peak"
+        if limit := median and limits.get((row["sku"], row["case_id"])):
+            row["share"] = f"{median / limit:.0%} of memory's limit"
+    return rows
+
+
+def _sku_rates(shown: Shown) -> Table:
     names = ("sku", "case_name", "case_id", "impl", "rate", "unit")
-    return [{name: row[name] for name in names} for row in medians(replace(shown, runs=()))]
+    rows = sorted(medians(replace(shown, runs=())), key=lambda row: (row["case_id"], row["impl"]))
+    return [
+        {name: row[name] for name in names} | {"text": format_rate(row["rate"])} for row in rows
+    ]
 
 
-def _histories(database: Database, flagged: Rows) -> list[dict[str, Any]]:
-    wanted = [row for row in flagged if row["case_id"]][:_MOST_HISTORIES]
-    if not wanted:
-        return []
-    found = database.fetch(
-        _sql("histories"),
-        devices=[row["id"] for row in wanted],
-        cases=[row["case_id"] for row in wanted],
-        impls=[row["impl"] for row in wanted],
-        onsets=[row["since"] for row in wanted],
-        points=_MOST_POINTS,
-    )
-    by_id = {history["id"]: history for history in found}
-    return [by_id[row["id"]] for row in wanted if row["id"] in by_id]
-
-
-def _sql(name: str) -> str:
-    return (resources.files(__package__) / f"{name}.sql").read_text(encoding="utf-8")
+def _incidents(database: Database) -> Table:
+    return [
+        incidents.cells(row) | {"id": row["device_id"], "node": row["node"], "cause": row["cause"]}
+        for row in database.fetch("FROM page_incidents ORDER BY opened_at DESC, device_id, kind")
+    ]

@@ -1,7 +1,9 @@
-"""Data as JSON that can stand in a page, and cut to a size."""
+"""Data as text that can stand in a page."""
 
+import base64
 import json
 import math
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,15 +13,12 @@ _LONGEST_TEXT = 300
 
 
 def tidy(value: Any) -> Any:
-    """With text made printable and short, and numbers no longer than a reader needs."""
+    """With text made printable and short, and with no number that JSON lacks."""
     match value:
         case str():
             text = printable(value[: _LONGEST_TEXT + 1])
             return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
-        case float() if math.isfinite(value):
-            short = float(f"{value:.6g}")
-            return int(short) if short.is_integer() else short
-        case float():
+        case float() if not math.isfinite(value):
             return None
         case list() | tuple():
             return [tidy(item) for item in value]
@@ -33,39 +32,33 @@ def dump(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
+def compress(value: Any) -> str:
+    """One line, which a browser's DecompressionStream reads."""
+    return base64.b64encode(zlib.compress(dump(value).encode())).decode()
+
+
 class Packer:
-    """Packs tables into one room. Each text or list stands once, in `values`.
+    """Packs tables so that each text or list stands once, in `values`.
 
     A cell that holds one is its place there, in hexadecimal.
     """
 
-    def __init__(self, room_bytes: int) -> None:
-        self.room_bytes = room_bytes
+    def __init__(self) -> None:
         self.values: list[Any] = []
         self._places: dict[str, str] = {}
 
-    def pack(self, rows: Iterable[Mapping[str, Any]], share_bytes: int) -> dict[str, Any]:
-        """As many of the first rows as fit both the share and the room that is left."""
-        floor = max(0, self.room_bytes - share_bytes)
+    def pack(self, rows: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         columns: list[str] = []
-        kept = []
+        packed = []
         for row in rows:
-            new: dict[str, Any] = {}
-            cells = [self._cell(value, new) for value in row.values()]
-            size = len(dump(cells)) + 1 + sum(len(dump(each).encode()) + 1 for each in new.values())
-            if self.room_bytes - size < floor:
-                for key in new:
-                    del self._places[key]
-                break
-            self.room_bytes -= size
-            self.values += new.values()
             columns = columns or list(row)
-            kept.append(cells)
-        return {"columns": columns, "rows": kept}
+            packed.append([self._cell(row[name]) for name in columns])
+        return {"columns": columns, "rows": packed}
 
-    def _cell(self, value: Any, new: dict[str, Any]) -> Any:
+    def _cell(self, value: Any) -> Any:
         if not isinstance(value, str | list):
             return tidy(value)
         if (key := repr(value)) not in self._places:
-            self._places[key], new[key] = f"{len(self._places):x}", tidy(value)
+            self._places[key] = f"{len(self.values):x}"
+            self.values.append(tidy(value))
         return self._places[key]

@@ -82,6 +82,11 @@ CREATE MACRO is_on_health(kind, case_id) AS kind = 'health' OR kind = 'link' AND
 CREATE MACRO naturally(name) AS
 regexp_replace(regexp_replace(name, '(\d+)', '00000000\1', 'g'), '0*(\d{8})', '\1', 'g');
 
+-- A rate, rounded to the digits that reports print.
+CREATE MACRO as_printed(rate) AS
+CASE WHEN rate >= 1000 THEN round_even(rate, 0) WHEN rate >= 1 THEN printf('%.4g', rate)::DOUBLE
+    ELSE printf('%.3g', rate)::DOUBLE END;
+
 -- Words for a cause, such as "85 °C, was 64 °C" and "driver: 580, was 570".
 CREATE MACRO figures(now, other, unit, against) AS
 format('{:,} {}, {} {:,} {}', round(now)::BIGINT, unit, against, round(other)::BIGINT, unit);

@@ -92,9 +92,10 @@ def test_the_page_agrees(pruned, devices, failing):
     text = fleetbench.html_report(pruned)
     data = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', text, re.DOTALL)[1])
     assert f"{len(failing)} GPUs need attention" in text
-    actions = Counter(row["action"] for row in devices if row["verdict"] == "fail")
-    assert {row["action"]: row["devices"] for row in data["actions"]} == actions
-    assert data["totals"][0]["value"] == len(devices)
+    columns, rows = data["tables"]["devices"].values()
+    places = [columns.index(name) for name in ("id", "verdict", "action")]
+    shown = [[data["values"][int(row[place], 16)] for place in places] for row in rows]
+    assert sorted(shown) == sorted([d["device_id"], d["verdict"], d["action"]] for d in devices)
 
 
 def test_the_alerts_agree(pruned, failing):

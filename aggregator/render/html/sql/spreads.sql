@@ -1,6 +1,8 @@
--- For each SKU and case, a histogram of the latest rates and the furthest outliers.
+-- One row for each SKU and case: a histogram of the latest rates, and the furthest outliers. Rates
+-- that lie more than `$widest` percent from the median share the bin at that end.
 WITH rates AS (
-    SELECT hash(sku, case_id, impl) AS spread, device_id, rate FROM shown_latest WHERE rate > 0
+    SELECT hash(sku, case_id, impl) AS spread, device_id, rate FROM shown_latest
+    WHERE rate > 0 AND NOT is_link(op)
 ),
 centres AS (
     SELECT
@@ -9,7 +11,7 @@ centres AS (
         quantile_cont(rate, [0.25, 0.75]) AS quartiles,
         -- Tukey's far fences, and at least 2%.
         greatest(2, 350 * (quartiles[2] - quartiles[1]) / median) AS fence_pct,
-        100 * (least(max(rate), 2 * median) - min(rate)) / median AS range_pct,
+        least(2 * $widest, 100 * (max(rate) - min(rate)) / median) AS range_pct,
         greatest(0.1, range_pct / 80) AS bin_pct
     FROM rates GROUP BY spread
 ),
@@ -20,14 +22,17 @@ placed AS (
 histograms AS (
     SELECT spread, list([bin, devices] ORDER BY bin) AS bins
     FROM (
-        SELECT spread, round(least(pct, 100) / bin_pct)::BIGINT AS bin, count(*) AS devices
+        SELECT
+            spread,
+            trunc(sign(pct) * least(abs(pct) / bin_pct + 0.5, $widest / bin_pct))::BIGINT AS bin,
+            count(*) AS devices
         FROM placed GROUP BY ALL
     )
     GROUP BY spread
 ),
 flags AS (
     SELECT DISTINCT hash(sku, case_id, impl) AS spread, device_id, true AS flagged
-    FROM shown_findings WHERE severity = 'fail' AND kind IN ('history', 'peer', 'reference')
+    FROM shown_findings WHERE severity = 'fail' AND change_pct IS NOT NULL AND kind <> 'fleet'
 ),
 furthest AS (
     SELECT spread, device_id, pct, coalesce(flagged, false) AS flagged
@@ -37,20 +42,19 @@ furthest AS (
 ),
 outliers AS (
     SELECT spread, list(
-        {pct: round(pct, 2), flagged: flagged, node: node, id: device_id} ORDER BY flagged, pct DESC
+        {pct: printf('%.1f', pct)::DOUBLE, flagged: flagged, id: device_id} ORDER BY flagged, pct DESC
     ) AS outliers
-    FROM furthest JOIN device_status USING (device_id)
+    FROM furthest
     GROUP BY spread
 ),
 names AS (
-    SELECT DISTINCT hash(sku, case_id, impl) AS spread, sku, case_id, impl, unit FROM shown_coverage
+    SELECT hash(sku, case_id, impl) AS spread, case_number FROM page_cases
 )
 SELECT
-    sku, case_id, impl, unit, devices, median, low_pct, bin_pct, bins,
+    case_number, devices, as_printed(median) AS median, low_pct, bin_pct, bins,
     coalesce(outliers, []) AS outliers
 FROM centres
 JOIN names USING (spread)
 JOIN histograms USING (spread)
 LEFT JOIN outliers USING (spread)
--- Rates of arithmetic come first.
-ORDER BY sku, unit NOT LIKE '%OP/s', case_id, impl <> 'fleetbench', impl
+ORDER BY case_number
