@@ -3,6 +3,7 @@
 import functools
 import operator
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -191,6 +192,17 @@ def requirements_in(column: str) -> tuple[Requirement, ...]:
 def unchecked_columns(lines: Iterable[Line]) -> tuple[str, ...]:
     """The columns of these lines that are no requirement."""
     return tuple(sorted({name for line in lines for name in line if not requirements_in(name)}))
+
+
+def demanded(lines: Iterable[Line]) -> dict[str, list[str]]:
+    """Each requirement among these lines, with the values that it asks for, as they were typed."""
+    values: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for column, cell in (item for line in lines for item in line.items()):
+        if (own := requirements_in(column)) and cell.strip().lower() not in _NO_DEMAND:
+            values[column.replace("_", " ")]["as listed" if own[0].parse is _listed else cell] = (
+                None
+            )
+    return {column: list(cells) for column, cells in values.items()}
 
 
 def differences(gpu: Mapping[str, Any], line: Line) -> Iterator[Difference]:

@@ -2,18 +2,21 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from fleetbench.aggregator.reports.acceptance import GPU_COLUMNS, Acceptance, Row, acceptance_report
+from fleetbench.aggregator.reports.acceptance import Acceptance, Row, acceptance_report
 from fleetbench.aggregator.scope import Scope
 from fleetbench.aggregator.store.files import open_store
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.api.reports import choices_of, open_database
-from fleetbench.jobs.expected_inventory import Expectation, line_of, read_expectation
+from fleetbench.jobs import settings
+from fleetbench.jobs.expected_inventory import line_of, read_expectation
+from fleetbench.jobs.order import hold_against, summary_of
 from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.names import Location, Names
-from fleetbench.schemas.skus import Catalogue, load_catalogue
+from fleetbench.schemas.skus import load_catalogue
 
 
 def acceptance(
@@ -31,35 +34,33 @@ def acceptance(
     catalogue = load_catalogue(None)
     expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
     choices = choices_of(node, sku, gpu, label)
-    had_expect_file = functools.cache(functools.partial(_had_expect_file, store))
+    settings_of = functools.cache(functools.partial(_settings, store))
 
     def wanted_of(row: Row) -> Mapping[str, str]:
         line = expectation.get((row["node"] or "").casefold())
-        has_labels = expect is None and had_expect_file(row["run_id"])
+        # The file's columns are among the labels. With no file, a label `driver` is Ray's.
+        has_labels = expect is None and _expect_file(settings_of(row["run_id"]))
         labels = line.labels if line else (has_labels and row["labels"]) or {}
         return line_of(labels, row["sku"], catalogue)
 
     with open_database(store, peer_by=peer_by) as database:
         sheet = acceptance_report(database, Scope(choices, run), wanted_of)
-    if not choices.flags:
-        sheet.gpus.extend(list(_lacking(sheet, expectation, catalogue)))
-    return sheet
+    files, order = [str(expect)], expectation
+    if expect is None:
+        stored = list(map(settings_of, sheet.run_ids))
+        files = list(filter(None, map(_expect_file, stored)))
+        order = {name: own for each in stored for name, own in settings.order(each).items()}
+    # A run that had the file has rows of its own for the GPUs that were not there.
+    hold_against(sheet, order, catalogue, adds_lacking=expect is not None and not choices.flags)
+    return replace(sheet, order=summary_of(files, order) if files else None)
 
 
-def _had_expect_file(store: Location | None, run_id: str) -> bool:
-    """Its columns are then among the labels. Otherwise a label `driver` is Ray's, and no demand."""
-    with contextlib.suppress(RunError):  # an import has no settings
-        return bool(read_settings(open_store(store), run_id).get("arguments", {}).get("expect"))
-    return False
+def _settings(store: Location | None, run_id: str) -> settings.Settings:
+    with contextlib.suppress(RunError):  # an import has none
+        return read_settings(open_store(store), run_id)
+    return {}
 
 
-def _lacking(sheet: Acceptance, expectation: Expectation, catalogue: Catalogue) -> Iterator[Row]:
-    for name, expected in expectation.items():
-        unclaimed = [row["sku"] for row in sheet.gpus if (row["node"] or "").casefold() == name]
-        for cards in sorted(expected.cards, key=lambda cards: -len(cards.sku or "")):
-            fitting = [sku for sku in unclaimed if cards.is_named([sku], catalogue)][: cards.count]
-            for sku in fitting:
-                unclaimed.remove(sku)
-            reason = f"expected {cards}, and the run has {len(fitting)}"
-            own = {"verdict": "fail", "node": expected.node, "sku": cards.sku, "reason": reason}
-            yield from (dict.fromkeys(GPU_COLUMNS) | own for _ in range(cards.count - len(fitting)))
+def _expect_file(stored: settings.Settings) -> str | None:
+    name: str | None = stored.get("arguments", {}).get("expect")
+    return name

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import fleetbench
+from fleetbench.jobs.expected_inventory import Cards, Expectation, Expected
 from fleetbench.jobs.request import Request
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.tuning import format_tuning, parse_tuning, read_tuning
@@ -21,6 +22,7 @@ Settings = Mapping[str, Any]
 
 def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> Settings:
     execution = request.execution
+    planned = {target.node.name.casefold() for target in plan}
     cases = request.cases
     if request.options.suspects:  # each has cases of its own
         own = (case for target in plan for case in target.cases)
@@ -37,6 +39,19 @@ def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> S
         "cases": [ops.to_json(case) for case in cases],
         **models(plan),
         "nodes": sorted({node.name for node in nodes if node.devices}),
+        "order": {
+            expected.node: [[cards.count, cards.sku] for cards in expected.cards]
+            for name, expected in request.expectation.items()
+            if name in planned
+        },
+    }
+
+
+def order(settings: Settings) -> Expectation:
+    """The GPUs that `--expect` asked of the run's nodes. Its other columns are in the labels."""
+    return {
+        node.casefold(): Expected(node, [Cards(*cards) for cards in lines])
+        for node, lines in settings.get("order", {}).items()
     }
 
 

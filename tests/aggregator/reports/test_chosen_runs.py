@@ -85,7 +85,9 @@ def test_the_sheet_heeds_later_failures_warnings_and_what_was_accepted(tmp_path)
         "GPU-6x": ("fail", "it has failed since: wrong result"),
     }
     fleetbench.accept(node=["n0", "n1"], store=store)
-    assert fleetbench.acceptance("delivery", store).ok
+    sheet = fleetbench.acceptance("delivery", store)
+    assert sheet.ok
+    assert sheet.gpus[0]["warnings"].startswith("its health finding was accepted on ")
 
 
 def test_the_sheet_stops_on_a_card_far_under_a_weak_reference(tmp_path):
