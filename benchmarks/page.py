@@ -1,12 +1,13 @@
-"""The size of the page of made-up fleets, and how long Chromium takes to open it and one GPU.
+"""The size of the page of made-up fleets, and the work that Chromium has to open it.
 
 python -m benchmarks.page FOLDER [--nodes 25 1250]
 
-The stores are those of reports.py, with 30 nights, and are written under FOLDER once.
+The stores are those of reports.py, with 30 nights, and are written under FOLDER once. The times are
+the CPU time of the browser's main thread, which other programs disturb less than the clock's.
 """
 
 import argparse
-import time
+from itertools import pairwise
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
@@ -26,14 +27,16 @@ def open_once(browser: Browser, path: Path, node: str) -> list[float]:
         (lambda: page.fill("#search", f"{node}/2"), "#chosen .filter"),
         (lambda: page.press("#search", "Enter"), "#lookup .history"),
     )
-    seconds = []
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+    totals = [0.0]
     for act, drawn in steps:
-        start = time.monotonic()
         act()
         page.wait_for_selector(drawn)
-        seconds.append(time.monotonic() - start)
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        totals += [each["value"] for each in metrics if each["name"] == "TaskDuration"]
     page.close()
-    return seconds
+    return [later - earlier for earlier, later in pairwise(totals)]
 
 
 def main() -> None:

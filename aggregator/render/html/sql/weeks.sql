@@ -16,9 +16,8 @@ known AS (
 ),
 passes AS (
     SELECT DISTINCT
-        device_id, floor(greatest(0, epoch($end::TIMESTAMPTZ - trusted_at)) / (7 * 86400)) AS week
-    FROM counted
-    WHERE status = 'ok' AND NOT is_passive(op) AND trusted_at > (SELECT min(begins_at) FROM spans)
+        device_id, floor(greatest(0, epoch($end::TIMESTAMPTZ) - epoch(trusted_at)) / (7 * 86400)) AS week
+    FROM counted WHERE status = 'ok' AND NOT is_passive(op) AND week < $weeks
 ),
 events AS (
     SELECT week, sku, 1 AS devices, (passes.week IS NOT NULL)::INTEGER AS verified
