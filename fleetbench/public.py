@@ -11,6 +11,7 @@ from fleetbench.aggregator.reports.coverage import Report
 from fleetbench.aggregator.reports.device import Dossier
 from fleetbench.aggregator.reports.findings import Judgement
 from fleetbench.aggregator.reports.incidents import Incidents
+from fleetbench.aggregator.reports.links import Links
 from fleetbench.api.acceptance import acceptance
 from fleetbench.api.decisions import accept, retire, undo
 from fleetbench.api.doctor import Diagnosis, doctor
@@ -19,6 +20,7 @@ from fleetbench.api.gate import gate
 from fleetbench.api.import_results import import_results
 from fleetbench.api.incidents import incidents
 from fleetbench.api.kernels import build_kernels, list_kernels, tune_kernels
+from fleetbench.api.links import links
 from fleetbench.api.prune import prune
 from fleetbench.api.reports import (
     DamageWarning,

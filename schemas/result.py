@@ -377,7 +377,7 @@ _CONTEXT = (
     Column(3, "run_id", "TEXT", "The run's start in UTC, with a random suffix"),
     Column(4, "tag", "TEXT", "The run's `--tag`"),
     Column(5, "measured_at", "TIMESTAMPTZ", "When the case ended or, if `pending`, was planned"),
-    Column(6, "source", "TEXT", "`fleetbench`, or an [import](import.md)'s `superbench` or `csv`"),
+    Column(6, "source", "TEXT", "`fleetbench`, or an [import](import.md)'s, such as `nccl-tests`"),
     Column(7, "node", "TEXT", "The node's name"),
     Column(8, "labels", "MAP(TEXT, TEXT)", "The node's Ray labels"),
     Column(

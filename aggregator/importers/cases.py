@@ -8,7 +8,7 @@ from typing import Any
 from fleetbench.aggregator.importers.base import Options
 from fleetbench.plumbing.errors import InputError
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import Case
+from fleetbench.schemas.case import GB_PER_S, Case
 from fleetbench.schemas.dtypes import DType, Pipe
 from fleetbench.schemas.ops.gemm import Shape
 from fleetbench.schemas.result import Status
@@ -32,13 +32,15 @@ def describe(options: Options, row: Mapping[str, Any]) -> dict[str, Any]:
     if given["case_id"] and not given["dtype"] and not sku_name:
         return {"sku": None}  # a failure from before the GPU or the case was known
     sku = options.catalogue.identify(sku_name or "")
+    identity = {"sku": sku.name or None, "vendor": sku.vendor, "arch": sku.arch}
+    if row.get("link_round") and given["case_id"] and given["op"]:  # we run only some collectives
+        return identity | {"rate_column": GB_PER_S.column}
     is_failure = row.get("status") not in (None, Status.OK)
     if is_failure and given["case_id"] and not given["dtype"] and not _parse_id(given["case_id"]):
-        return {"sku": sku.name, "vendor": sku.vendor, "arch": sku.arch}  # of a whole benchmark
+        return identity  # of a whole benchmark
     case = _make_case(given, sku, options.shape)
     columns = case.columns()
-    derived = {"sku": sku.name or None, "vendor": sku.vendor, "arch": sku.arch}
-    derived |= {name: columns.get(name) for name in _DERIVED}
+    derived = identity | {name: columns.get(name) for name in _DERIVED}
     if "layout" in columns and not given["layout"]:
         derived["case_id"] = case.id.replace(f"-{columns['layout']}", "", 1)
     if given["variant"]:

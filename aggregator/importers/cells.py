@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fleetbench.aggregator.importers.base import Options
 from fleetbench.aggregator.importers.dates import DateOrder, order_shown_by, parse_time
+from fleetbench.aggregator.importers.links.nccl_tests import COLLECTIVES
 from fleetbench.plumbing.errors import parse_choice
 from fleetbench.plumbing.numbers import Decimal, decimal_shown_by, parse_number
 from fleetbench.plumbing.sheet import Sheet
@@ -121,7 +122,7 @@ def _text(name: str, text: str) -> str | None:
     if name == "dtype":  # may name the output type too, as in fp16:fp32
         return ":".join(parse_choice(DType, part, name) for part in text.split(":", 1))
     if name == "op":
-        return str(ops.named(text).op)
+        return text if text in COLLECTIVES.values() else str(ops.named(text).op)
     if name in _CHOICES:
         return str(parse_choice(_CHOICES[name], text, name))
     return text.lower() if name in ("source", "impl") else text

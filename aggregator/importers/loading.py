@@ -13,7 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.importers import csv, cutlass, dedupe, hipblaslt, spellings, superbench
+from fleetbench.aggregator.importers import (
+    csv,
+    cutlass,
+    dedupe,
+    hipblaslt,
+    links,
+    spellings,
+    superbench,
+)
 from fleetbench.aggregator.importers.base import MAX_BYTES, Importer, Options, check_count
 from fleetbench.aggregator.importers.rows import FileRows, to_rows
 from fleetbench.aggregator.store import parquet, snapshot
@@ -24,7 +32,7 @@ from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.garbage import less_garbage_collection
 from fleetbench.plumbing.text import decode_text, format_bytes
 
-IMPORTERS: list[Importer] = [superbench, hipblaslt, cutlass, csv]
+IMPORTERS: list[Importer] = [links, superbench, hipblaslt, cutlass, csv]
 """The first that matches a file reads it."""
 
 _BINARY_FORMATS = {

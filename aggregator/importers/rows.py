@@ -113,7 +113,9 @@ def _tabulate(measurements: Iterator[Measurement], path: str) -> tuple[pa.Table,
 
 def _add_cases(columns: _Columns, options: Options) -> None:
     """Fills in what follows from each distinct SKU and case."""
-    keys = [name for name in ("sku", "status", *cases.COLUMNS) if name in columns.given]
+    keys = [
+        name for name in ("sku", "status", "link_round", *cases.COLUMNS) if name in columns.given
+    ]
     table = pa.table({name: columns[name] for name in keys} | {"row": np.arange(columns.size)})
     distinct = table.group_by(keys).aggregate([("row", "min"), ("row", "list")]).sort_by("row_min")
     described, numbers = [], np.empty(columns.size, int)

@@ -11,6 +11,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.importers.rows import FileRows
 
 _NAMED = ("node", "device_id", "sku")
+_PARTNERS = {"partner_node": "node", "partner_ids": "device_id"}
 # PyTorch prints a UUID with no prefix.
 _UUID = re.compile(r"(?:(gpu|mig)-)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16})")
 
@@ -37,16 +38,20 @@ class Spellings:
 
     def respell(self, file: FileRows) -> FileRows:
         rows = file.rows
-        for column in _NAMED:
-            given = rows[column].unique().drop_null()
-            chosen = pa.array(
-                [self._choose(column, name) for name in given.to_pylist()], given.type
-            )
-            if not chosen.equals(given):
+        for column, kind in (*zip(_NAMED, _NAMED, strict=True), *_PARTNERS.items()):
+            if rows[column].null_count < len(rows):
                 place = rows.schema.get_field_index(column)
-                names = chosen.take(pc.index_in(rows[column], given))
-                rows = rows.set_column(place, rows.field(place), names)
+                rows = rows.set_column(place, rows.field(place), self._respelt(kind, rows[column]))
         return dataclasses.replace(file, rows=rows)
+
+    def _respelt(self, kind: str, names: pa.Array) -> pa.Array:
+        if pa.types.is_list(names.type):
+            lists = names.combine_chunks()
+            items = self._respelt(kind, lists.values)
+            return pa.ListArray.from_arrays(lists.offsets, items, lists.type, mask=lists.is_null())
+        given = names.unique().drop_null()
+        chosen = pa.array([self._choose(kind, name) for name in given.to_pylist()], given.type)
+        return names if chosen.equals(given) else chosen.take(pc.index_in(names, given))
 
     def _choose(self, column: str, name: str) -> str:
         if name in self._stored[column]:  # or a stored row would no longer be known as one

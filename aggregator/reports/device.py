@@ -187,6 +187,9 @@ def _operation(row: Mapping[str, Any]) -> type[Case]:
 
 def _command(row: Mapping[str, Any]) -> str:
     """A device without a UUID has an id that only fleetbench's own runs give it."""
+    if row["link_round"]:  # it takes the node's other GPUs, and perhaps another node
+        nodes = ",".join(filter(None, (row["node"], row["partner_node"])))
+        return shlex.join(["fleetbench", "submit", "--suite", "links", "--node", nodes])
     flags: dict[str, object] = {"gpu": row["device_id"]}
     if row["source"] != "fleetbench" and not row["device_id"].startswith("GPU-"):
         flags = {}

@@ -18,6 +18,7 @@ from fleetbench.cli import (
     import_results,
     incidents,
     kernels,
+    links,
     operations,
     prune,
     queries,
@@ -31,6 +32,7 @@ from fleetbench.cli.output import say
 from fleetbench.jobs.options import declared
 from fleetbench.plumbing.errors import FleetbenchError, InputError, RunError, describe
 
+reports.app.command()(links.links)
 reports.app.command()(incidents.incidents)
 
 

@@ -34,7 +34,7 @@ def import_(
     format: FormatOption = Format.TABLE,
     **keywords: Any,
 ) -> None:
-    """Add results from SuperBench, CUTLASS, hipblaslt-bench or CSV.
+    """Add results from nccl-tests, nvbandwidth, SuperBench, CUTLASS, hipblaslt-bench or CSV.
 
     Results that the store has already are skipped, and after an error nothing is stored. One import
     takes at most 512 MiB and 2,000,000 results.

@@ -105,7 +105,7 @@ def findings(
         since=since,
     )
     if format is NodeFormat.NAMES:
-        _print_names(_failing_nodes(judged.findings), conclusion(judged), judged.ok)
+        print_names(failing_nodes(judged.findings), conclusion(judged), judged.ok)
     else:
         finish(judged.rows, Format(format), report(judged), conclusion(judged), judged.ok)
 
@@ -139,8 +139,8 @@ def coverage(
     )
     if format is MetricFormat.NAMES:
         names = [device.node for finding in covered.findings for device in finding.devices]
-        names += _failing_nodes(covered.device_findings)
-        _print_names(names, findings(covered), covered.ok)
+        names += failing_nodes(covered.device_findings)
+        print_names(names, findings(covered), covered.ok)
     else:
         conclude(covered, Format(format))
 
@@ -170,7 +170,7 @@ def regressions(
     )
     if format is MetricFormat.NAMES:
         names = (name for row in judged.rows for name in row["nodes"] or [row["node"]])
-        _print_names(names, conclusion(judged), judged.ok)
+        print_names(names, conclusion(judged), judged.ok)
     else:
         finish(judged.rows, Format(format), report(judged), conclusion(judged), judged.ok)
 
@@ -205,7 +205,7 @@ def nodes(
     judged = fleetbench.nodes(store, max_age=max_age, peer_by=peer_by, verdict=verdict, **scope)
     conclusion = render.node_conclusion(judged)
     if format is NodeFormat.NAMES:
-        _print_names((row["node"] for row in judged.rows), conclusion, judged.ok)
+        print_names((row["node"] for row in judged.rows), conclusion, judged.ok)
     else:
         finish(judged.rows, Format(format), render.nodes(judged), conclusion, judged.ok)
 
@@ -359,11 +359,11 @@ def _print_metrics(what: str, store: Text, max_age: str, peer_by: Texts, scope: 
     exit_if_damaged(found.damaged, not found.ok)
 
 
-def _failing_nodes(found: Sequence[Mapping[str, Any]]) -> list[Text]:
+def failing_nodes(found: Sequence[Mapping[str, Any]]) -> list[Text]:
     return [row["node"] for row in found if row["severity"] == "fail"]
 
 
-def _print_names(names: Iterable[Text], aside: Iterable[Line], ok: bool) -> None:
+def print_names(names: Iterable[Text], aside: Iterable[Line], ok: bool) -> None:
     if lines := [Line(printable(name)) for name in dict.fromkeys(names) if name]:
         print_lines(lines)
     print_lines(aside, err=True)

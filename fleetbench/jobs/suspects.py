@@ -9,9 +9,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.jobs import missing_devices
 from fleetbench.jobs.request import Request
 from fleetbench.schedulers.returns import ReturnPolicy, repeat_of
-from fleetbench.schemas import ops
 from fleetbench.schemas.case import Case
-from fleetbench.schemas.ops.links import LinkCase
 from fleetbench.schemas.plan import Plan, Target
 from fleetbench.schemas.suite import seeded_cases
 
@@ -34,7 +32,7 @@ def only_suspects(chosen: Sequence[Target], request: Request, database: Database
     if request.options.suite or request.options.case_keywords:
         return planning.assign(targets, request.cases)
     repeats = {
-        (row["run_id"], row["case_id"], row["impl"]): _repeat(row)
+        (row["run_id"], row["case_id"], row["impl"]): repeat_of(row)
         for row in database.fetch(_RESULTS)
     }
     # These read every sensor under load, and a memory pass is what clears an event.
@@ -57,12 +55,6 @@ def only_suspects(chosen: Sequence[Target], request: Request, database: Database
         return planning.assign([target], own or request.cases)[0]
 
     return tuple(map(planned, targets))
-
-
-def _repeat(row: Row) -> Sequence[Case]:
-    """A link case is repeated whole, with all of its paths and partners."""
-    case = ops.case_of(row)
-    return [case] if isinstance(case, LinkCase) else repeat_of(row)
 
 
 def _owed_for_return(chosen: Sequence[Target], policy: ReturnPolicy) -> dict[str, Sequence[Case]]:

@@ -131,6 +131,8 @@ def _alerts(report: Report) -> Iterator[Alert]:
             )
             kind = row["cause_code"] if row["kind"] == "failure" else row["kind"]
             cases = [f"{row['case_id']} {row['impl']}"] if row["case_id"] else []
+            if kind == "link":  # the round that showed it may never run again
+                cases = []
             reason = f"{row['cause']} ({row['action']})"
             yield Alert(subject, _KINDS.get(kind, kind), node, cases, reason, row["change_pct"])
     for damage in report.damaged:

@@ -131,9 +131,8 @@ class Drainer:
     def _obstacles(self, node: str, outage: Outage) -> Iterator[str]:
         """What the node lacks, each with the command that supplies it."""
         via = ("--via", self._scheduler.name) if self._is_tested_in_holds(outage) else ()
-        retest = self._command(
-            "submit", *via, "--suspects", "--node", node, "--drain", self._scheduler.name
-        )
+        only = () if self._policy.needs_partners(node) else ("--node", node)
+        retest = self._command("submit", *via, "--suspects", *only, "--drain", self._scheduler.name)
         if self._database.damaged:
             yield "a damaged file of the store may hide a finding: restore or remove it"
         if failures := self._failures[node]:

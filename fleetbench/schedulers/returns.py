@@ -15,14 +15,15 @@ from fleetbench.aggregator.database import Database
 from fleetbench.plumbing.errors import InputError
 from fleetbench.schedulers import names
 from fleetbench.schemas import ops
-from fleetbench.schemas.case import DEFAULT_SEED, Case, Impl
+from fleetbench.schemas.case import DEFAULT_SEED, Case, Impl, Scope
 from fleetbench.schemas.device import Device, Node
+from fleetbench.schemas.ops.links import LinkCase
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.suite import seeded_cases
 
 Row = dict[str, Any]
 Key = tuple[str, bool]
-"""A case's id, and whether it is run by a vendor's library."""
+"""A case's id, and whether it is run by a vendor's library. A link case goes by its operation."""
 
 _OUTAGES = """
     SELECT node, action, scheduler, device_id, run_id, reason, began_at FROM outages
@@ -47,6 +48,11 @@ _FAILED_RESULTS = """
     FROM incident_findings AS found JOIN counted USING (device_id, case_id, impl)
     WHERE found.node IN $nodes AND counted.node IN $nodes AND source = 'fleetbench'
     ORDER BY counted.run_id = found.run_id DESC, place DESC"""
+
+_LINK_PASSES = """
+    SELECT device_id, op, max(place) AS place
+    FROM (SELECT *, unnest(device_ids) AS device_id FROM link_checks)
+    WHERE is_good AND source = 'fleetbench' AND list_has_any(nodes, $nodes) GROUP BY ALL"""
 
 
 class Outage(NamedTuple):
@@ -82,6 +88,10 @@ class ReturnPolicy:
         """The GPUs for which the node awaits `accept`."""
         key = (outage.node, outage.run_id)
         return [row for row in self._repeats if (row["node"], row["run_id"]) == key]
+
+    def needs_partners(self, node: str) -> bool:
+        """Whether it failed a case that takes a second node."""
+        return any(case.scope is Scope.PAIR for case in self._failed_cases(node))
 
     def required(self, target: Target) -> tuple[Case, ...]:
         """The failed cases that fit the device, on their own data, and then `standard`."""
@@ -120,6 +130,8 @@ class ReturnPolicy:
         self._devices = _by([row for row in devices if row["source"] == "fleetbench"], "node")
         self._answers = _by(fetch(_LAST_ANSWERS, nodes=nodes), "device_id")
         self._failed = _by(fetch(_FAILED_RESULTS, nodes=nodes), "failed_on")
+        has_links = any(row["link_round"] for rows in self._failed.values() for row in rows)
+        self._link_passes = _by(fetch(_LINK_PASSES, nodes=nodes) if has_links else [], "device_id")
         self._places = {row["run_id"]: row["place"] for row in fetch("FROM run_order")}
         self._swapped_at = {row["node"]: row["place"] for row in fetch(_LAST_SWAPS, nodes=nodes)}
         self._repeats = fetch("FROM repeat_drains ORDER BY device_id")
@@ -135,7 +147,8 @@ class ReturnPolicy:
         if not gpu or gpu["state"] != "present" or gpu["stale"]:
             return set()
         first_place = self._first_place(node)
-        return {
+        links = (row for row in self._link_passes[device_id] if row["place"] >= first_place)
+        return {(row["op"], False) for row in links} | {
             (row["case_id"], row["impl"] not in (Impl.FLEETBENCH, "numpy"))
             for row in self._answers_on(node, device_id)
             if row["place"] >= first_place and row["status"] in ("ok", "unsupported")
@@ -154,13 +167,15 @@ class ReturnPolicy:
 
 
 def _key(case: Case, target: Target) -> Key:
+    if isinstance(case, LinkCase):
+        return case.op, False
     return case.id, case.impl is Impl.VENDOR and not target.device.is_cpu
 
 
 def repeat_of(row: Row) -> list[Case]:
-    """The case of a stored result, if it can be run again."""
+    """The case of a stored result, if it can be run again. A link case is repeated whole."""
     case = ops.case_of(row)
-    return [case] if case and case.id == row["case_id"] else []
+    return [case] if case and (isinstance(case, LinkCase) or case.id == row["case_id"]) else []
 
 
 def _by(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:

@@ -8,6 +8,7 @@ import pytest
 import fleetbench
 from fleetbench.cli import main
 from tests.aggregator.history import History, run_id
+from tests.aggregator.link_fleet import LinkFleet, bad_gpu, save
 
 UUID = "GPU-8b266249-36d9-478a-e9f2-704f9ae2ce5e"
 ODD_NODE = "=1+1|<b>\x1b[2J'"
@@ -111,3 +112,13 @@ def test_the_command_for_a_failed_burn_burns_as_long_and_a_hint_can_be_pasted(tm
     main(["report", "findings", "--store", str(store)])
     hint = capfd.readouterr().out.splitlines()[-1].partition(": ")[2]
     assert shlex.split(hint) == ["fleetbench", "report", "device", "card 7"]
+
+
+def test_report_links_gives_cells_or_names_and_exits_1_for_a_bad_link(capfd, tmp_path):
+    store = save(tmp_path, LinkFleet("n", nodes=2, gpus=4).copies(bad_gpu(1, 2)))
+    command = ["report", "links", "--store", str(store), "--format"]
+    assert main([*command, "json"]) == 1
+    out, err = capfd.readouterr()
+    assert sum(row["fault"] == "slow" for row in json.loads(out)) == 6
+    assert err == "24 cells, 6 bad (*). 1 device to act on.\n"
+    assert (main([*command, "names"]), capfd.readouterr().out) == (1, "n-1\n")

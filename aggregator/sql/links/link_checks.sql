@@ -13,13 +13,14 @@ WITH carried AS (
 ),
 sides AS (
     SELECT
-        try_id, level,
+        try_id, level, host_level, host_floor,
         max(best_in_sweep) OVER (PARTITION BY each.test_id, each.node, ends) AS best_rank
     FROM (SELECT *, unnest(nodes) AS node FROM carried) AS each
     LEFT JOIN link_levels USING (test_id, node, way)
 ),
 usual AS (
-    SELECT try_id, max(level) AS level, max(best_rank) AS best_rank FROM sides GROUP BY try_id
+    SELECT try_id, max(COLUMNS('^(level|host_level|host_floor|best_rank)$'))
+    FROM sides GROUP BY try_id
 ),
 reference AS (
     SELECT DISTINCT ON (try_id) try_id, known.rate AS reference_rate,
@@ -66,7 +67,7 @@ limits AS (
         *,
         1 - link_limit(scope, link_kind) AS kept_share,
         reference_rate * (1 - link_reference_limit()) AS reference_floor,
-        greatest(level * kept_share, reference_floor) AS usual_floor,
+        greatest(level * kept_share, host_floor, reference_floor) AS usual_floor,
         least(best_rank, accepted_rank) AS due_rank
     FROM link_tries JOIN usual USING (try_id)
     LEFT JOIN reference USING (try_id) LEFT JOIN excuses USING (try_id)
@@ -78,6 +79,7 @@ SELECT
     if(usual_floor IS NULL, NULL, least(usual_floor, accepted_rate * kept_share)) AS threshold,
     CASE threshold
         WHEN level * kept_share THEN level
+        WHEN host_floor THEN host_level
         WHEN reference_floor THEN reference_rate
         ELSE accepted_rate
     END AS expected,

@@ -14,7 +14,7 @@ WITH cells AS (
 sweeps AS (
     SELECT
         test_id, sweep, way, link_kind, scope, list_distinct(flatten(list(nodes))) AS pool,
-        count(DISTINCT device_ids[1]) AS ends,
+        count(DISTINCT device_ids[1]) AS ends, count(*) AS cells,
         CASE
             WHEN scope <> 'path' OR link_kind = 'nvlink' THEN quantile_disc(rate, sound_quantile())
             WHEN ends < fewest_cards_on_a_node() THEN min(rate)
@@ -27,19 +27,32 @@ sweeps AS (
 ),
 own_levels AS (
     SELECT
-        test_id, node, way, link_kind, scope, max(rate) AS own_level,
+        test_id, node, way, link_kind, scope, max(rate) AS own_level, sum(cells) AS cells,
         arg_max(sweep, (rate, -sweep)) AS level_sweep
     FROM sweeps, unnest(pool) AS each (node)
     GROUP BY ALL
+),
+hosts AS (
+    SELECT node, (max(pcie_gen), max(pcie_width))::TEXT AS wiring FROM device_readings
+    GROUP BY node HAVING count(pcie_gen) > 0
 )
 SELECT
     test_id, node, way, level_sweep,
-    -- NVLinks are alike in all like nodes. How another host's PCIe is wired is no evidence.
+    -- NVLinks are alike in all like nodes.
     greatest(own_level, if(
         link_kind IN ('nvlink', 'xgmi') AND scope IN ('path', 'node'),
         quantile_disc(own_level, 0.75) OVER like_nodes
             * if(count(*) OVER like_nodes < fewest_like_devices(), lone_best_share(), 1),
         NULL
-    )) AS level
-FROM own_levels
-WINDOW like_nodes AS (PARTITION BY test_id, way);
+    )) AS level,
+    -- Hosts differ in how their PCIe is wired, so only a large loss counts against other hosts.
+    if(
+        scope IN ('path', 'node') AND count(*) OVER like_hosts >= fewest_like_devices(),
+        median(own_level) OVER like_hosts, NULL
+    ) AS host_level,
+    host_level * (1 - host_limit(wiring IS NOT NULL)) AS host_floor
+FROM own_levels LEFT JOIN hosts USING (node)
+WINDOW like_nodes AS (PARTITION BY test_id, way), like_hosts AS (PARTITION BY test_id, way, wiring)
+-- A lone try has nothing to be held against.
+QUALIFY cells > 1 OR host_level IS NOT NULL
+    OR link_kind IN ('nvlink', 'xgmi') AND scope = 'node' AND count(*) OVER like_nodes > 1;

@@ -142,6 +142,8 @@ CREATE MACRO link_limit(scope, link_kind) AS CASE
     WHEN link_kind = 'pcie' AND scope = 'path' THEN 0.15
     ELSE 0.40
 END;
+-- A sound host with half the lanes, or an older generation, reaches half the rate.
+CREATE MACRO host_limit(is_wired_alike) AS if(is_wired_alike, 0.40, 0.60);
 -- A reference comes from another program, and another version of NCCL.
 CREATE MACRO link_reference_limit() AS 0.25;
 -- In a split fleet most pairs are slow, so the level is that of the fastest tenth.

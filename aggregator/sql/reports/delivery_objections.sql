@@ -32,6 +32,10 @@ UNION ALL
 SELECT device_id, 'incomplete', 'not tested: ' || coalesce(reason, status), 5, 0 FROM delivered
 WHERE is_missing(status)
 UNION ALL
+SELECT device_id, 'incomplete', format('not tested: {}, as its partners failed', op), 5, 0
+FROM delivered GROUP BY device_id, op
+HAVING bool_and(reason_code IS NOT DISTINCT FROM 'partner_failed')
+UNION ALL
 SELECT
     device_id, 'incomplete',
     CASE

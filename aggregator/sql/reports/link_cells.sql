@@ -29,15 +29,14 @@ cells AS (
 )
 SELECT
     concat_ws(
-        ', ', op,
-        if(source = 'fleetbench', NULL, concat_ws(' ', source, nullif(impl, source))),
+        ', ', op, nullif(impl, 'fleetbench'),
         CASE
             WHEN scope = 'path' THEN NULL
             WHEN rail IS NOT NULL THEN 'GPU ' || rail
             WHEN scope = 'node' THEN gpus || ' GPUs'
             ELSE len(nodes) || ' x ' || gpus || if(gpus = 1, ' GPU', ' GPUs')
         END,
-        replace(format_bytes(link_bytes), '.0 ', ' '), array_to_string(skus, ' and ')
+        replace(format_bytes(nullif(link_bytes, 0)), '.0 ', ' '), array_to_string(skus, ' and ')
     ) AS test,
     scope, op, impl, case_id, rail, nodes[1] AS node,
     if(scope = 'pair', nodes[2], NULL) AS partner_node, nodes,

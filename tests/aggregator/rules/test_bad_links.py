@@ -118,7 +118,15 @@ def node_that_lost_peer_access(fleet):
 
 @scene({}, gpus=8)
 def pcie_hosts_with_two_sockets_and_unlike_generations(fleet):
-    fleet.copies(lambda node, a, b, _: PCIE | slow((1 if a // 4 == b // 4 else 0.7) / (1 + node)))
+    fleet.copies(
+        lambda node, a, b, _: PCIE | slow((1 if a // 4 == b // 4 else 0.7) / (1 + (node == 0)))
+    )
+
+
+@scene({"fail inspect node": [1]})
+def slow_pcie_host_among_those_wired_alike(fleet):
+    fleet.same |= {"pcie_gen": 4, "pcie_width": 16}
+    fleet.on(76).compute().on(79).copies(lambda node, *_: PCIE | slow(0.55 if node == 1 else 1))
 
 
 @scene({"fail inspect link": [(1, 2), (1, 3)]})
