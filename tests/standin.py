@@ -11,6 +11,8 @@ It is plugged in as a third party's would be, and the node's environment says wh
                          from a file at each moment
     STANDIN_LOG          a file that gains a line, "TIME CARD:WHEN", at each such moment
     STANDIN_FABRIC       a folder for link cases, which standin_links.py describes
+    STANDIN_LOCKS        with a card's index appended, a file that is locked while the card is open.
+                         If someone else has that lock, the log gains the moment `clash`
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
 `adam`, `open`, `close`, `discover` or `health`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`,
@@ -21,6 +23,7 @@ The arithmetic shares no code with the references in fleetbench.agent.measure.
 """
 
 import dataclasses
+import fcntl
 import functools
 import os
 import resource
@@ -114,6 +117,7 @@ class StandInBackend(Backend):
             raise RunError(f"{device.uuid} is not in {_node()}")
         if _ordinal(device) is None:
             raise RunError(f"{device.uuid} is outside this process's mask")
+        _lock(device.index)
         _misbehave(device.index, "open")
         return _SteadySession(device)
 
@@ -284,6 +288,16 @@ def _ordinal(device):
             names = (str(ordinal), device.uuid)
             ordinal = next((at for at, entry in enumerate(mask.split(",")) if entry in names), None)
     return ordinal
+
+
+def _lock(index):
+    """Until the process is gone, as a context keeps its memory."""
+    if prefix := os.environ.get("STANDIN_LOCKS"):
+        try:
+            descriptor = os.open(f"{prefix}{index}", os.O_RDWR | os.O_CREAT)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            _misbehave(index, "clash")
 
 
 def _fault(index, when):

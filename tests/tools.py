@@ -83,6 +83,7 @@ _TOOLS = {
     "hadolint": ("hadolint", lambda: _program("hadolint")),
     "hip": ("the HIP compiler", _hip),
     "kube-apiserver": ("Kubernetes' API server", lambda: _program("kube-apiserver")),
+    "kube-scheduler": ("Kubernetes' scheduler", lambda: _program("kube-scheduler")),
     "kubectl": ("kubectl", lambda: _program("kubectl")),
     "netns": ("private network namespaces", _netns),
     "prometheus": ("Prometheus", lambda: _program("prometheus")),

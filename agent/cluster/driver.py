@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import shutil
 import signal
+import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -153,8 +155,12 @@ class _Server:
         return None
 
     async def _await_hold(self, hold: AwaitHold) -> list[Node]:
-        while len(entries := (await self._held_nodes.latest()).get(hold.name, [])) < hold.nodes:
+        entries: list[inventory.Entry] = []
+        enough_at = math.inf
+        while len(entries) < hold.nodes and time.monotonic() < enough_at:
             await self._held_nodes.until_stale()
+            if entries := (await self._held_nodes.latest()).get(hold.name, []):
+                enough_at = min(enough_at, time.monotonic() + START_S)  # these idle meanwhile
         return await inventory.list_nodes(entries, hold.backend, START_S + DISCOVERY_S, hold.gpus)
 
     async def _execute(self, number: int, request: Execute) -> None:

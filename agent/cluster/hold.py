@@ -36,9 +36,11 @@ def serve(address: str, name: str) -> None:
     folder = environment.private_folder()
     try:
         variables = environment.for_hold(folder)
+        # Slurm puts the same ids in every vendor's mask, and HIP would apply CUDA's to ROCr's GPUs.
+        variables |= masks.for_ray({k: v for k, v in variables.items() if k != masks.CUDA})
         ray = subprocess.Popen(
             [sys.executable, "-P", "-m", "ray.scripts.scripts", *_ray_start(address, name, folder)],
-            env=variables | masks.for_ray(variables),
+            env=variables,
             cwd=folder,
             stdin=subprocess.DEVNULL,
         )

@@ -41,7 +41,7 @@ class ClaimLock:
 
 @dataclass(frozen=True)
 class AwaitHold:
-    """The reply is the hold's nodes, once all have joined and listed their devices."""
+    """The reply is the hold's nodes, once they have joined, less any that lag minutes behind."""
 
     name: str
     nodes: int

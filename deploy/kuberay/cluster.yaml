@@ -1,4 +1,5 @@
-# A Ray cluster with a pod on each GPU machine. See docs/deploy.md for its two secrets.
+# A Ray cluster that reads the health of busy GPUs, and serves the metrics. No pod of it requests a
+# GPU, or loads one. See docs/deploy.md for its two secrets.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -58,79 +59,76 @@ spec:
               - {name: metrics, mountPath: /metrics, readOnly: true}
         volumes:
           - {name: metrics, emptyDir: {}}
-  # In each group, set `replicas` to the number of machines and the GPU limit to all of a machine's
-  # GPUs: a pod sees only those that it is given. A pod's name changes, so each takes its machine's.
-  # They tolerate our taint and a cordon, so that a repaired machine can be tested before it returns.
+  # In each group, set `replicas` to the number of machines. A pod's name changes, so each takes its
+  # machine's. They are privileged, to see GPUs that are other pods' and the Xids in the kernel's log.
   workerGroupSpecs:
-    # NVIDIA's GPU feature discovery sets this label.
-    - groupName: a100
+    # NVIDIA's GPU Operator sets this label and makes this runtime class.
+    - groupName: nvidia
       replicas: 2
       minReplicas: 0
-      maxReplicas: 1000
-      rayStartParams: {}
+      maxReplicas: 10000
+      rayStartParams:
+        num-cpus: "0"
+        num-gpus: "0"
+      labels:
+        fleetbench/only: health
       template:
         spec:
           nodeSelector:
-            nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB
+            nvidia.com/gpu.present: "true"
+          affinity:  # one on each machine
+            podAntiAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                - topologyKey: kubernetes.io/hostname
+                  labelSelector:
+                    matchLabels: {ray.io/cluster: fleetbench, ray.io/node-type: worker}
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
             - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
+          runtimeClassName: nvidia
           containers:
             - name: ray-worker
               image: fleetbench:cuda
+              securityContext: {privileged: true, runAsUser: 0}
               env:
                 - name: FLEETBENCH_NODE
                   valueFrom:
                     fieldRef: {fieldPath: spec.nodeName}
+                - {name: NVIDIA_VISIBLE_DEVICES, value: all}
               resources:
-                limits: {cpu: "16", memory: 64Gi, nvidia.com/gpu: "8"}
-    # L4, L40, L40S and the RTX Ada cards.
-    - groupName: ada
-      replicas: 2
-      minReplicas: 0
-      maxReplicas: 1000
-      rayStartParams: {}
-      template:
-        spec:
-          nodeSelector:
-            nvidia.com/gpu.compute.major: "8"
-            nvidia.com/gpu.compute.minor: "9"
-          tolerations:
-            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
-            - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
-            - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
-          containers:
-            - name: ray-worker
-              image: fleetbench:cuda
-              env:
-                - name: FLEETBENCH_NODE
-                  valueFrom:
-                    fieldRef: {fieldPath: spec.nodeName}
-              resources:
-                limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "4"}
+                limits: {cpu: "1", memory: 2Gi}
     # Set this label yourself: kubectl label node NAME fleetbench/gpu=navi4
     - groupName: navi4
       replicas: 2
       minReplicas: 0
-      maxReplicas: 1000
-      rayStartParams: {}
+      maxReplicas: 10000
+      rayStartParams:
+        num-cpus: "0"
+        num-gpus: "0"
+      labels:
+        fleetbench/only: health
       template:
         spec:
           nodeSelector:
             fleetbench/gpu: navi4
+          affinity:  # one on each machine
+            podAntiAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                - topologyKey: kubernetes.io/hostname
+                  labelSelector:
+                    matchLabels: {ray.io/cluster: fleetbench, ray.io/node-type: worker}
           tolerations:
             - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
             - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
             - {key: fleetbench/drained, operator: Exists, effect: NoSchedule}
-          securityContext:
-            supplementalGroups: [44, 992]  # the machine's groups video and render, for /dev/kfd
           containers:
             - name: ray-worker
               image: fleetbench:rocm
+              securityContext: {privileged: true, runAsUser: 0}
               env:
                 - name: FLEETBENCH_NODE
                   valueFrom:
                     fieldRef: {fieldPath: spec.nodeName}
               resources:
-                limits: {cpu: "8", memory: 32Gi, amd.com/gpu: "4"}
+                limits: {cpu: "1", memory: 2Gi}

@@ -27,7 +27,8 @@ if [[ ! ${SLURM_JOB_ID:-} ]]; then
     exec fleetbench gate --send --store "$store" --deadline 30s
 fi
 
-[[ ${SLURM_JOB_GPUS:-} ]] || exit 0
+# A hold runs a longer test itself, and must be able to start on a GPU that is under repair.
+[[ ${SLURM_JOB_GPUS:-} && ${SLURM_JOB_COMMENT:-} != fleetbench-hold ]] || exit 0
 commas=${SLURM_JOB_GPUS//[^,]/}
 
 # HIP would apply these to what ROCr's mask has left, and so hide GPUs.

@@ -3,20 +3,19 @@
 import contextlib
 import os
 import time
+from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from datetime import UTC, datetime
 
 from fleetbench.agent.executor import seconds_until
 from fleetbench.agent.result_tracker import DEADLINE_PASSED, TICK_S
-from fleetbench.jobs.preview import longest_node_s
 from fleetbench.jobs.visit import Run, Visit
-from fleetbench.notify.progress import Progress
 from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.threads import in_thread
 from fleetbench.schedulers.hold_queue import POLL_S, HoldQueue, Need
 from fleetbench.schedulers.holds import Holder
 from fleetbench.schedulers.keeper import keeping
-from fleetbench.schemas.plan import Plan, Result
+from fleetbench.schemas.plan import Result
 from fleetbench.schemas.result import Outcome, Status
 
 _JOIN_S, _JUDGE_S = 30.0, 240.0
@@ -24,27 +23,22 @@ _SILENT_SCHEDULER_S = 600.0
 
 
 class HoldLoop:
-    def __init__(self, run: Run, holder: Holder, progress: Progress) -> None:
-        self._run, self._holder, self._progress = run, holder, progress
+    def __init__(self, run: Run, holder: Holder) -> None:
+        self._run, self._holder = run, holder
         self._visits: dict[Future[None], Visit] = {}
         self._failing_since: float | None = None
 
-    def measure(self, plan: Plan, need: Need) -> None:
+    def measure(self, needs: Mapping[str, Need], node_s: float) -> None:
         """Stores a result for each case. One that a hold was working on at the end is `pending`."""
         run, planned_at = self._run, datetime.now(UTC)
         options = run.request.execution
-        for results in run.executor.execute(tuple(t for t in plan if t.device.fault), options):
-            run.store(results)
-        if not run.roster.nodes:
-            return
-        node_s = longest_node_s(plan)
         # Time for a second measurement of what looks slow, for two hangs, and for the judge.
         limit_s = _JOIN_S + 2 * (node_s + options.timeout_s) + _JUDGE_S
         last_call_s = min(_JOIN_S + node_s, seconds_until(options.deadline_at) / 4)
         door = run.executor.open_door(
             os.environ.get("FLEETBENCH_HEAD_IP") or self._holder.head_ip()
         )
-        queue = HoldQueue(self._holder, run.roster.nodes, options.max_nodes, need, options.wait_s)
+        queue = HoldQueue(self._holder, needs, options.max_nodes, options.wait_s)
         try:
             with keeping(self._holder), contextlib.ExitStack() as first:
                 first.callback(run.is_ending.set)
@@ -79,6 +73,8 @@ class HoldLoop:
                 ended.result()
                 visit = self._visits.pop(ended)
                 done = [node for node in visit.hold.nodes if not self._run.roster.left_on(node)]
+                if visit.hold.ask.is_gang and len(done) < len(visit.hold.nodes):
+                    done = []  # they are each other's partners
                 queue.finish(visit.hold, done, visit.is_useful, visit.failure)
                 poll_at = 0.0  # which releases it
             queue.check()
@@ -90,7 +86,7 @@ class HoldLoop:
         except RunError as error:
             if self._failing_since is None:
                 self._failing_since = time.monotonic()
-                self._progress.warning(f"{error}; trying again")
+                self._run.progress.warning(f"{error}; trying again")
             if time.monotonic() > self._failing_since + _SILENT_SCHEDULER_S:
                 raise
         for hold in {*queue.running.values()} - {visit.hold for visit in self._visits.values()}:

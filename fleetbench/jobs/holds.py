@@ -3,15 +3,17 @@
 from collections.abc import Callable, Collection, Sequence
 
 from fleetbench.agent.cluster import ClusterExecutor
+from fleetbench.agent.links.pairing import with_partners
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.writer import RunWriter
 from fleetbench.jobs.checkpoint import Checkpoint
 from fleetbench.jobs.hold_loop import HoldLoop
 from fleetbench.jobs.missing_devices import Memory
 from fleetbench.jobs.presumed import presumed_nodes
+from fleetbench.jobs.preview import longest_node_s
 from fleetbench.jobs.request import Request
 from fleetbench.jobs.roster import Roster
-from fleetbench.jobs.visit import Run
+from fleetbench.jobs.visit import Run, is_placed
 from fleetbench.notify.progress import Progress
 from fleetbench.plumbing.errors import InputError
 from fleetbench.schedulers import holder_for, scheduler_named
@@ -19,9 +21,8 @@ from fleetbench.schedulers.drainer import drained_by_us
 from fleetbench.schedulers.hold_queue import Need
 from fleetbench.schemas.case import Scope
 from fleetbench.schemas.device import CPU, Node
-from fleetbench.schemas.plan import Plan, Result
-
-_NEEDS = {Scope.PAIR: Need.NODES_TOGETHER, Scope.NODE: Need.WHOLE_NODES}
+from fleetbench.schemas.plan import Plan, Result, Target
+from fleetbench.schemas.result import Outcome, Status
 
 
 class Holds:
@@ -55,6 +56,7 @@ class Holds:
     def measure(
         self,
         plan: Plan,
+        chosen: Sequence[Target],
         request: Request,
         store: Callable[[Sequence[Result]], None],
         drain: Callable[[Database, Collection[str]], None] | None,
@@ -67,7 +69,23 @@ class Holds:
             roster.strike(results)
 
         checkpoint = Checkpoint(request, self._writer, drain)
-        run = Run(request, self._executor, roster, store_and_strike, self._writer.add, checkpoint)
-        scopes = {case.scope for target in plan for case in target.cases}
-        need = next((need for scope, need in _NEEDS.items() if scope in scopes), Need.GPUS)
-        HoldLoop(run, self._holder, progress).measure(plan, need)
+        executor, writer = self._executor, self._writer
+        run = Run(request, executor, roster, writer, store_and_strike, checkpoint, progress)
+        # The partners that a run was cut off with may never be held together again.
+        cut_off = Outcome(Status.BUSY, "the run was cut off among its link cases; start another")
+        store_and_strike([Result(t, c, cut_off) for t in plan for c in t.cases if is_placed(c)])
+        for results in executor.execute(
+            tuple(t for t in plan if t.device.fault), request.execution
+        ):
+            store(results)
+        if left := tuple(target for node in roster.nodes for target in roster.left_on(node)):
+            needs = _needs(left, with_partners(left, chosen, request.options.names_operations))
+            HoldLoop(run, self._holder).measure(needs, longest_node_s(left))
+
+
+def _needs(plan: Plan, with_links: Plan) -> dict[str, Need]:
+    """A node with nothing due may be needed as another's partner."""
+    needs = {target.node.key: Need.GPUS for target in plan}
+    for scope, need in ((Scope.NODE, Need.WHOLE), (Scope.PAIR, Need.TOGETHER)):
+        needs |= {t.node.key: need for t in with_links if any(c.scope is scope for c in t.cases)}
+    return needs

@@ -33,7 +33,7 @@ from fleetbench.plumbing.text import abridge, plural
 from fleetbench.schedulers import scheduler_named
 from fleetbench.schedulers.drainer import Drainer
 from fleetbench.schemas.device import Node
-from fleetbench.schemas.plan import Plan, Result
+from fleetbench.schemas.plan import Plan, Result, Target
 from fleetbench.schemas.result import Status
 
 
@@ -76,8 +76,8 @@ class Job:
                     _, (plan, _) = self._plan_the_rest(self._resumed, pending, executor)
                     self._announce(executor, plan, self._resumed.chosen_nodes, [])
                 else:
-                    _, (plan, chosen_nodes, notes) = self._plan(executor, is_dry_run=True)
-                    self._announce(executor, plan, chosen_nodes, notes)
+                    _, (plan, chosen, notes) = self._plan(executor, is_dry_run=True)
+                    self._announce(executor, plan, _count_nodes(chosen), notes)
         return preview(plan, self._request.execution)
 
     def run(self) -> coverage.Report:
@@ -125,17 +125,17 @@ class Job:
 
     def _start(self) -> coverage.Report | None:
         with self._connect() as executor:
-            nodes, (plan, chosen_nodes, notes) = self._plan(executor)
-            self._announce(executor, plan, chosen_nodes, notes)
+            nodes, (plan, chosen, notes) = self._plan(executor)
+            self._announce(executor, plan, _count_nodes(chosen), notes)
             if not plan:
                 empty = coverage.of_nothing(fleet.no_gpu(nodes))
                 # If devices were chosen, then none was overdue or suspect, which is no failure.
-                return dataclasses.replace(empty, nothing_measured=None) if chosen_nodes else empty
+                return dataclasses.replace(empty, nothing_measured=None) if chosen else empty
             record = settings.record(self._request, self._place(executor), nodes, plan)
             self._writer.begin(plan, record)
             self._is_resumable = True
             self._lock(executor)
-            self._execute(executor, plan)
+            self._execute(executor, plan, chosen)
         return None
 
     def _resume(self, run: resume.UnfinishedRun) -> None:
@@ -153,7 +153,7 @@ class Job:
                 lost, [] if self._holds else nodes, self._writer
             )  # those have not answered
             if plan:
-                self._execute(executor, plan)
+                self._execute(executor, plan, chosen=plan)
 
     def _plan(self, executor: Executor, is_dry_run: bool = False) -> tuple[list[Node], Planned]:
         nodes = [] if self._holds else executor.inventory(self._options.backend)
@@ -195,14 +195,14 @@ class Job:
         if not self._writer.is_locked:
             executor.lock_run(self._writer.run_id)
 
-    def _execute(self, executor: Executor, plan: Plan) -> None:
+    def _execute(self, executor: Executor, plan: Plan, chosen: Sequence[Target]) -> None:
         if warning := shortfall(plan, self._request.execution):
             self._progress.message(warning)
         self._progress.planned(self._writer.run_id, plan)
         try:
             if self._holds:
                 drain = self._act if self._scheduler else None
-                self._holds.measure(plan, self._request, self._store, drain, self._progress)
+                self._holds.measure(plan, chosen, self._request, self._store, drain, self._progress)
                 return
             for results in executor.execute(plan, self._request.execution):
                 self._store(results)
@@ -321,3 +321,7 @@ class Job:
         if self._options.store is not None:
             words += ["--store", self._request.store.location]
         return f"finish the run with `{shlex.join(words)}`"
+
+
+def _count_nodes(targets: Sequence[Target]) -> int:
+    return len({target.node.name for target in targets})

@@ -367,6 +367,10 @@ class RunOptions:
     def case_keywords(self) -> dict[str, Any]:
         return {name: value for name, value in self.given.items() if name in case_parameters()}
 
+    @property
+    def names_operations(self) -> bool:
+        return bool(self.given.get("op"))
+
     def to_store(self) -> dict[str, Any]:
         """The `arguments` of settings.json."""
         stored = {name: value for name, value in self.given.items() if self._declared[name].stored}

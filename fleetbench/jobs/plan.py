@@ -28,8 +28,8 @@ from fleetbench.schemas.plan import Plan, Target
 
 class Planned(NamedTuple):
     plan: Plan
-    chosen_nodes: int
-    """How many there were before `--stale` and `--suspects`."""
+    chosen: Sequence[Target]
+    """Before `--stale` and `--suspects`."""
     remarks: list[str]
 
 
@@ -87,10 +87,7 @@ def make_plan(
         passed = f"{plural(len(chosen), 'device')} passed within {options.given['stale']}"
         remarks.append(f"Nothing is overdue: {passed}.")
     if not options.via:  # there the devices are known only once they are held
-        due_count, plan = (
-            len(plan),
-            with_partners(plan, chosen, bool(options.case_keywords.get("op"))),
-        )
+        due_count, plan = len(plan), with_partners(plan, chosen, options.names_operations)
         if partners := len(plan) - due_count:
             remarks.append(
                 f"Taking part as their partners in link cases: {plural(partners, 'GPU')}."
@@ -98,7 +95,7 @@ def make_plan(
     unlisted = {t.node.name for t in chosen if t.node.name.casefold() not in request.expectation}
     if request.expectation and unlisted:
         remarks.append(f"Not in the --expect file: {abridge(sorted(unlisted), 8)}.")
-    return Planned(plan, len({target.node.name for target in chosen}), remarks)
+    return Planned(plan, chosen, remarks)
 
 
 def _shuffled(targets: Sequence[Target]) -> list[Target]:

@@ -102,15 +102,14 @@ def remaining(
         for row in first_rows.to_pylist()
         if row["device_id"] in found
     ]
-    plan = {}
-    for target in planning.assign(present, run.request.cases):
-        left = row_numbers[target.device_id]
-        cases = [c for c in target.cases if not isinstance(c, LinkCase)]
-        cases = [c for c in cases if left.pop((c.id, target.impl_of(c)), None) is not None]
-        plan[target.device_id] = dataclasses.replace(target, cases=tuple(cases))
+    plan = {target.device_id: target for target in planning.assign(present, run.request.cases)}
     links = list(_link_cases(pending, plan))
     for device_id, case in links:
         del row_numbers[device_id][case.id, plan[device_id].impl_of(case)]
+    for device_id, target in plan.items():
+        left = row_numbers[device_id]
+        cases = [c for c in target.cases if left.pop((c.id, target.impl_of(c)), None) is not None]
+        plan[device_id] = dataclasses.replace(target, cases=tuple(cases))
     for row in run.partners:
         if row["device_id"] in found and row["device_id"] not in plan:
             plan[row["device_id"]] = _as_planned(found[row["device_id"]], row, run.settings)

@@ -37,7 +37,7 @@ class Roster:
         self._left: defaultdict[str, dict[str, Target]] = defaultdict(dict)
         """By node and device id, with the cases that have no result yet."""
         for target in plan:
-            if not target.device.fault:
+            if target.cases and not target.device.fault:
                 self._left[target.node.key][target.device_id] = target
                 self._presumed[target.node.key] = target.node  # with the labels of --expect
         self._arrived: set[str] = set()
@@ -55,7 +55,10 @@ class Roster:
             return tuple(self._left[node].values())
 
     def arrive(self, key: str, found: Node, given: int, is_whole: bool) -> Plan:
-        """What to measure on a node whose hold has `given` GPUs, perhaps all that it offers."""
+        """The chosen cards of a node, each with the cases that it still owes, if any.
+
+        Its hold has `given` GPUs, which may be all that the node offers.
+        """
         presumed = self._presumed[key]
         node = replace(found, name=presumed.name, labels=presumed.labels)
         known = [card for card in presumed.devices if card.backend != UNSEEN]
@@ -65,7 +68,10 @@ class Roster:
         if sees_all:
             real = missing_devices.on_one_node(real, node, self._request, self._memory)
         new = [target for target in real if target.device_id not in self._arrived]
-        due = {target.device_id: target for target in self._due(key, new, known)}
+        chosen = self._request.selection.admitted(real) | {t.device_id for t in self.left_on(key)}
+        due = {
+            t.device_id: t for t in self._due(key, [t for t in new if t.device_id in chosen], known)
+        }
         with self._lock:
             left = self._left[key]
             before = _displaced(left, real, new, known, sees_all)
@@ -75,9 +81,19 @@ class Roster:
             left |= due
             self._writer.replan(before, tuple(due.values()))
             self._describe(due.values())
-            return tuple(
-                replace(t, cases=left[t.device_id].cases) for t in real if t.device_id in left
-            )
+            owed = {device_id: target.cases for device_id, target in left.items()}
+        return tuple(
+            replace(t, cases=owed.get(t.device_id, ())) for t in real if t.device_id in chosen
+        )
+
+    def exchange(self, before: Plan, after: Plan) -> None:
+        """Puts other cases in the place of all that these cards owe."""
+        with self._lock:
+            for target in before:
+                self._left[self._keys[target.node.name]].pop(target.device_id, None)
+            for target in (target for target in after if target.cases):
+                self._left[self._keys[target.node.name]][target.device_id] = target
+            self._writer.replan(before, after)
 
     def strike(self, results: Iterable[Result]) -> None:
         """These have been stored."""
@@ -96,11 +112,9 @@ class Roster:
                 more = left[target.device_id].cases if target.device_id in left else ()
                 left[target.device_id] = replace(target, cases=(*target.cases, *more))
 
-    def _due(self, key: str, new: Sequence[Target], known: Sequence[Device]) -> Plan:
+    def _due(self, key: str, chosen: Sequence[Target], known: Sequence[Device]) -> Plan:
         """Of cards that arrive for the first time."""
         request, left = self._request, {t.device_id: t for t in self.left_on(key)}
-        ids = request.selection.admitted(new) | left.keys()
-        chosen = [target for target in new if target.device_id in ids]
         if request.options.suspects and not self._is_resumed:
             with request.database() as database:  # a new card changes what its neighbours owe
                 return only_suspects(chosen, request, database)

@@ -9,7 +9,7 @@ import itertools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -32,8 +32,10 @@ _GONE = HoldState(Phase.TAKEN_BACK)
 class Need(Enum):
     GPUS = auto()
     """Whichever of a node's GPUs come free."""
-    WHOLE_NODES = auto()
-    NODES_TOGETHER = auto()
+    WHOLE = auto()
+    """All of them at once."""
+    TOGETHER = auto()
+    """All of them, while the other nodes with this need are held too."""
 
 
 class _Kind(NamedTuple):
@@ -41,12 +43,16 @@ class _Kind(NamedTuple):
 
     pool: str
     gpus: int
+    is_gang: bool
+    drained: str | None
+    """Such a node has holds of its own, as they alone may pass its drain."""
 
 
 @dataclass(eq=False)
 class Hold:
     name: str
     ask: Ask
+    kind: _Kind
     needed_at: float
     """When a node last needed one of its kind."""
     state: HoldState = HoldState(Phase.PENDING)  # noqa: RUF009
@@ -71,15 +77,14 @@ class HoldQueue:
     def __init__(
         self,
         holder: Holder,
-        nodes: Iterable[str],
+        needs: Mapping[str, Need],
         most_nodes: int,
-        need: Need = Need.GPUS,
         gather_s: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """Without gangs, nodes that must be together wait `gather_s` for all to be free at once."""
-        self._holder, self._most_nodes, self._need, self._clock = holder, most_nodes, need, clock
-        self._needed, self._gather_until = set(nodes), clock() + gather_s
+        self._holder, self._most_nodes, self._needs, self._clock = holder, most_nodes, needs, clock
+        self._needed, self._gather_until = set(needs), clock() + gather_s
         self.pending: list[Hold] = []
         """The oldest first."""
         self.running: dict[str, Hold] = {}
@@ -180,13 +185,15 @@ class HoldQueue:
             if not (capacity and is_open) or self._failed[node] >= _MOST_FAILURES:
                 self._unreachable.add(node)
             elif self._rest_until.get(node, now) <= now and (gpus := self._size(node, capacity)):
-                self._wanted[_Kind(capacity.pool, gpus)].add(node)
+                is_gang = self._needs[node] is Need.TOGETHER
+                drained = node if node in self._holder.retests and not is_gang else None
+                self._wanted[_Kind(capacity.pool, gpus, is_gang, drained)].add(node)
                 if capacity.free >= gpus:
                     self._free.add(node)
 
     def _size(self, node: str, capacity: Capacity) -> int:
         """How many GPUs to ask for: no more than come free at once, or some would idle for us."""
-        if self._need is not Need.GPUS or capacity.free == capacity.gpus:
+        if self._needs[node] is not Need.GPUS or capacity.free == capacity.gpus:
             return capacity.gpus
         if not capacity.free:
             return max(1, capacity.gpus // max(1, capacity.jobs))
@@ -225,12 +232,12 @@ class HoldQueue:
     def _ask(self) -> None:
         now = self._clock()
         for hold in self.pending:
-            if not self._wanted[_kind(hold)].isdisjoint(hold.ask.nodes):
+            if not self._wanted[hold.kind].isdisjoint(hold.ask.nodes):
                 hold.needed_at = now
         self._drop([hold for hold in self.pending if self._is_outdated(hold, now)])
         waiting: defaultdict[_Kind, list[Hold]] = defaultdict(list)
         for hold in self.pending:
-            waiting[_kind(hold)].append(hold)
+            waiting[hold.kind].append(hold)
         places = self._share_places(waiting)
         for kind, holds in waiting.items():
             self._drop(holds[places[kind] :])
@@ -240,32 +247,31 @@ class HoldQueue:
 
     def _is_outdated(self, hold: Hold, now: float) -> bool:
         if hold.ask.is_gang:
-            return not self._wanted[_kind(hold)].issuperset(hold.ask.nodes)
+            return not self._wanted[hold.kind].issuperset(hold.ask.nodes)
         return now > hold.needed_at + _OUTDATED_S or self._needed.isdisjoint(hold.ask.nodes)
 
     def _share_places(self, waiting: Mapping[_Kind, list[Hold]]) -> Counter[_Kind]:
         """How many holds of each kind may wait. Kinds take turns, those with free nodes first."""
         kinds = dict.fromkeys([*waiting, *self._wanted])
         most = {kind: max(len(self._wanted[kind]), len(waiting.get(kind, ()))) for kind in kinds}
-        if self._need is Need.NODES_TOGETHER:
-            return Counter(kind for kind in kinds if most[kind])
-        order = sorted(kinds, key=lambda kind: self._free.isdisjoint(self._wanted[kind]))
+        gangs = [kind for kind in kinds if kind.is_gang and most[kind]]
+        single = (kind for kind in kinds if not kind.is_gang)
+        order = sorted(single, key=lambda kind: self._free.isdisjoint(self._wanted[kind]))
         turns = (kind for turn in range(MOST_PENDING) for kind in order if turn < most[kind])
         room = min(MOST_PENDING, self._most_nodes - len(self.running))
-        return Counter(itertools.islice(turns, max(0, room)))
+        return Counter([*gangs, *itertools.islice(turns, max(0, room))])
 
     def _cover(self, kind: _Kind, holds: list[Hold], places: int) -> None:
         """Gives each node of the kind a pending hold. Older holds keep their place in the queue."""
         uncovered = self._wanted[kind].difference(*(hold.ask.nodes for hold in holds))
         if not uncovered:
             return
-        is_gang = self._need is Need.NODES_TOGETHER
         if len(holds) == places:
-            if not is_gang and places == 1 and self._free.isdisjoint(uncovered):
+            if not kind.is_gang and places == 1 and self._free.isdisjoint(uncovered):
                 return
             self._drop([youngest := holds.pop()])
             uncovered |= self._wanted[kind].intersection(youngest.ask.nodes)
-        if is_gang and not self._holder.has_gangs and not uncovered <= self._free:
+        if kind.is_gang and not self._holder.has_gangs and not uncovered <= self._free:
             uncovered &= self._free
             if self._clock() < self._gather_until or len(uncovered) < 2:
                 return
@@ -273,11 +279,12 @@ class HoldQueue:
         nodes, count = sorted(uncovered), min(places - len(holds), len(uncovered))
         self.release()
         for first in range(count):
-            if not self._submit(Ask(tuple(nodes[first::count]), kind.gpus, kind.pool, is_gang)):
+            if not self._submit(kind, tuple(nodes[first::count])):
                 break
 
-    def _submit(self, ask: Ask) -> bool:
-        hold = Hold(f"{self._holder.prefix}-{next(self._numbers)}", ask, self._clock())
+    def _submit(self, kind: _Kind, nodes: tuple[str, ...]) -> bool:
+        ask = Ask(nodes, kind.gpus, kind.pool, kind.is_gang)
+        hold = Hold(f"{self._holder.prefix}-{next(self._numbers)}", ask, kind, self._clock())
         try:
             self._holder.submit(hold.name, ask)
         except RunError as error:
@@ -295,7 +302,3 @@ class HoldQueue:
     def _drop(self, holds: Collection[Hold]) -> None:
         self._to_release += (hold.name for hold in holds)
         self.pending = [hold for hold in self.pending if hold not in holds]
-
-
-def _kind(hold: Hold) -> _Kind:
-    return _Kind(hold.ask.pool, hold.ask.gpus)

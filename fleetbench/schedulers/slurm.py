@@ -1,16 +1,14 @@
 """Slurm, through sinfo, squeue and scontrol."""
 
-import contextlib
 import os
 import re
 import shlex
 from collections.abc import Sequence
 
 from fleetbench.agent.slurm_gpus import ask, count_in, gpus_of_job
-from fleetbench.plumbing.errors import RunError
 from fleetbench.schedulers.base import Job, NodeState, Scheduler
 from fleetbench.schedulers.holds import PREFIX
-from fleetbench.schedulers.slurm_retests import reserved_nodes, unreserve
+from fleetbench.schedulers.slurm_retests import reservations, unreserve
 
 # The reasons that slurmctld writes itself: of a registration that does not match slurm.conf, as
 # when a GPU is missing, and of a node's silence or reboot.
@@ -40,7 +38,7 @@ class Slurm(Scheduler):
         fields = (line.split("|", 2) for line in lines if line.count("|") > 1)
         states = {name: (state, reason) for name, state, reason in fields}
         in_maintenance = any(re.search(r"^maint|\$", state) for state, _ in states.values())
-        reserved = reserved_nodes() if in_maintenance else set()
+        reserved = set().union(*reservations().values()) if in_maintenance else set()
         return {
             name: _IN_RETEST if name in reserved and reason == "none" else _state(state, reason)
             for name, (state, reason) in states.items()
@@ -51,8 +49,7 @@ class Slurm(Scheduler):
 
     def resume(self, node: str) -> None:
         ask(*_resuming(node))
-        with contextlib.suppress(RunError):  # there is none, or its hold is about to end it
-            unreserve(node)
+        unreserve(node)
 
     def jobs(self, node: str, gpus: int) -> list[Job]:
         listed = ask("squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%A %j")

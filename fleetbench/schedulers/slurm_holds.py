@@ -22,7 +22,7 @@ from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.plumbing.folders import cache_folder
 from fleetbench.plumbing.programs import output_of
 from fleetbench.schedulers.holds import PREFIX, Ask, Capacity, Holder, HoldState, Phase
-from fleetbench.schedulers.slurm_retests import Retests, reservation_of
+from fleetbench.schedulers.slurm_retests import Retests, end_retests
 
 _NODE_FIELDS = "NodeList Partition Available StateLong Gres GresUsed CPUs Memory NodeAddr"
 _GPU_REQUESTS = "tres-per-node tres-per-job tres-per-task tres-per-socket"
@@ -108,11 +108,11 @@ class SlurmHolds(Holder):
         passed_on = {
             key: text for key, text in os.environ.items() if not _NOT_FOR_NODES.fullmatch(key)
         }
-        drained = next((node for node in ask.nodes if node in self.retests), None)
+        drained = {node: self.retests[node] for node in ask.nodes if node in self.retests}
         options = ["--parsable", *self._options(name, ask)]
         if drained:
-            self._drained.reserve(name, drained, self.retests[drained])
-            options.append(f"--reservation={reservation_of(drained)}")
+            self._drained.reserve(name, drained)
+            options.append(f"--reservation={name}")
         script, variables = self._script(name, ask), passed_on | self._door.variables
         said = output_of("sbatch", *options, environment=variables, given=script)
         self._jobs[name] = said.split()[-1].partition(";")[0]
@@ -147,24 +147,24 @@ class SlurmHolds(Holder):
         if ids := [job_id for _, job_id, *_ in self._own_jobs("PENDING,RUNNING,SUSPENDED")]:
             ask("scancel", "--quiet", *ids)
         self.release(list(self._jobs))
-        self._drained.end_all(self.retests)
+        if self.retests:
+            end_retests(f"{self.prefix}-", self.retests)
         shutil.rmtree(self._logs, ignore_errors=True)
 
     def _capacity(self, line: _Line, jobs: int, named: Sequence[str]) -> Capacity:
         gpus, partition = count_in(line.gres), line.partition.removesuffix("*")
         free = 0 if line.state.startswith("alloc") else gpus - count_in(line.used)
         is_reserved_for_us = line.state == "reserved" and "SBATCH_RESERVATION" in os.environ
-        pool, obstacle = partition, None
+        obstacle = None
         if named and partition not in named:
             obstacle = f"the node is not in SBATCH_PARTITION, {','.join(named)}"
         elif line.availability != "up":
             obstacle = f"the partition {partition} is {line.availability}"
         elif line.node in self.retests:
-            pool = f"{partition} {line.node}"  # it has a reservation of its own
             obstacle = None if free else "the drained node's jobs have not ended"
         elif not (_IN_SERVICE.fullmatch(line.state) or is_reserved_for_us):
             obstacle = f"Slurm has the node as {line.state}"
-        return Capacity(gpus, free, jobs, pool, line.used, obstacle)
+        return Capacity(gpus, free, jobs, partition, line.used, obstacle)
 
     def _options(self, name: str, ask: Ask) -> list[str]:
         lines = [self._lines[node] for node in ask.nodes]
@@ -175,7 +175,7 @@ class SlurmHolds(Holder):
 
         minutes = math.ceil(self._limit_s / 60)
         options = [
-            *(f"--job-name={name}", f"--comment={PREFIX}", f"--partition={ask.pool.split()[0]}"),
+            *(f"--job-name={name}", f"--comment={PREFIX}", f"--partition={ask.pool}"),
             *(f"--nodes={len(ask.nodes) if ask.is_gang else 1}", "--ntasks-per-node=1"),
             f"--gres=gpu:{ask.gpus}",
             f"--cpus-per-task={min(share(line.cpus, _CPUS_PER_GPU, line) for line in lines)}",

@@ -1,4 +1,4 @@
-"""Lets a hold onto a node that fleetbench has drained, and no other job.
+"""Lets a hold onto nodes that fleetbench has drained, and no other job.
 
 A drained node runs nothing. So it is put in a reservation with no end, resumed, and drained again
 as soon as the hold runs. If the run dies at any step, the node is drained or reserved or both.
@@ -10,67 +10,73 @@ import re
 from collections.abc import Mapping
 
 from fleetbench.agent.slurm_gpus import ask
+from fleetbench.plumbing import hostlist
 from fleetbench.plumbing.errors import RunError
+from fleetbench.schedulers.holds import PREFIX
 
-_PREFIX = "fleetbench-retest-"
-
-
-def reservation_of(node: str) -> str:
-    return _PREFIX + node
+Reasons = Mapping[str, str]
+"""Why each node was drained."""
 
 
-def reserved_nodes() -> set[str]:
+def reservations() -> dict[str, list[str]]:
+    """The nodes of each of ours. It has the name of its hold."""
     listed = ask("scontrol", "--oneliner", "show", "reservation")
-    return set(re.findall(rf"^ReservationName={_PREFIX}(\S+)", listed, re.MULTILINE))
+    found = re.findall(rf"^ReservationName=({PREFIX}\S+) .*?\bNodes=(\S+)", listed, re.MULTILINE)
+    return {name: hostlist.names(nodes) for name, nodes in found}
 
 
 def unreserve(node: str) -> None:
-    ask("scontrol", "delete", f"ReservationName={reservation_of(node)}")
+    """Deletes what a run that died has left. Slurm keeps a reservation that a hold is using."""
+    for name, nodes in reservations().items():
+        if node in nodes and all(_reason(other) for other in nodes if other != node):
+            with contextlib.suppress(RunError):
+                _delete(name)
 
 
 class Retests:
     def __init__(self) -> None:
-        self._nodes: dict[str, tuple[str, str]] = {}
-        """By the hold's name: its node, and why that was drained."""
+        self._reserved: dict[str, Reasons] = {}
+        """By the hold's name."""
         self._open: set[str] = set()
 
-    def reserve(self, hold: str, node: str, reason: str) -> None:
-        if (present := _reason(node)) not in (reason, None):
-            raise RunError(f"{node} has since been drained for another reason: {present}")
-        if node not in reserved_nodes():
-            ask(
-                *("scontrol", "create", "reservation", f"ReservationName={reservation_of(node)}"),
-                *(f"Nodes={node}", f"Users={getpass.getuser()}", "StartTime=now"),
-                *("Duration=infinite", "Flags=MAINT,IGNORE_JOBS"),
-            )
-        elif present is None:  # a run that died has left it so
-            self._open.add(hold)
-        self._nodes[hold] = node, reason
+    def reserve(self, hold: str, reasons: Reasons) -> None:
+        for node, reason in reasons.items():
+            if (present := _reason(node)) not in (reason, None):
+                raise RunError(f"{node} has since been drained for another reason: {present}")
+        self._reserved[hold] = reasons
+        ask(
+            *("scontrol", "create", "reservation", f"ReservationName={hold}"),
+            *(f"Nodes={','.join(reasons)}", f"Users={getpass.getuser()}"),
+            # FLEX lets the hold have partners that are in service too.
+            *("StartTime=now", "Duration=infinite", "Flags=MAINT,IGNORE_JOBS,FLEX"),
+        )
 
     def open(self, hold: str) -> None:
-        node, _ = self._nodes[hold]
-        if _reason(node):
-            self._open.add(hold)
+        """Once the hold is in the queue."""
+        self._open.add(hold)
+        for node in filter(_reason, self._reserved[hold]):
             ask("scontrol", "update", f"NodeName={node}", "State=RESUME")
 
     def shut(self, hold: str) -> None:
         if hold in self._open:
-            _drain_again(*self._nodes[hold])
+            _drain_again(self._reserved[hold])
             self._open.remove(hold)
 
     def end(self, hold: str) -> None:
-        """Once the hold has been cancelled, since Slurm keeps a reservation that is in use."""
-        if hold in self._nodes:
+        """Once the hold has been cancelled."""
+        if hold in self._reserved:
             self.shut(hold)
-            with contextlib.suppress(RunError):  # `resume` may have deleted it; see also `end_all`
-                unreserve(self._nodes[hold][0])
-            del self._nodes[hold]
+            if hold in reservations():
+                _delete(hold)
+            del self._reserved[hold]
 
-    def end_all(self, reasons: Mapping[str, str]) -> None:
-        """Asks Slurm what is left, since this may be a copy that knows of no hold."""
-        for node in reserved_nodes() & reasons.keys() if reasons else ():
-            _drain_again(node, reasons[node])
-            unreserve(node)
+
+def end_retests(prefix: str, reasons: Reasons) -> None:
+    """Of a run that has died, and whose holds have been cancelled."""
+    for name, nodes in reservations().items():
+        if name.startswith(prefix):
+            _drain_again({node: reasons[node] for node in nodes})
+            _delete(name)
 
 
 def _reason(node: str) -> str | None:
@@ -78,6 +84,11 @@ def _reason(node: str) -> str | None:
     return None if (reason := said.partition("\n")[0]) == "none" else reason
 
 
-def _drain_again(node: str, reason: str) -> None:
-    if not _reason(node):  # or else someone has drained it meanwhile, and their reason stays
-        ask("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+def _drain_again(reasons: Reasons) -> None:
+    for node, reason in reasons.items():
+        if not _reason(node):  # or else someone has drained it meanwhile, and their reason stays
+            ask("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+
+
+def _delete(name: str) -> None:
+    ask("scontrol", "delete", f"ReservationName={name}")

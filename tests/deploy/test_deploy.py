@@ -20,12 +20,17 @@ from tests.tools import need
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 DOCKERFILES = sorted(DEPLOY.glob("docker/*.Dockerfile"))
-MANIFESTS = [DEPLOY / "kuberay" / name for name in ("cluster.yaml", "nightly.yaml")]
+MANIFESTS = [DEPLOY / "kuberay" / name for name in ("cluster.yaml", "hourly.yaml")]
 SERVICES = sorted(DEPLOY.glob("systemd/*.service"))
 SLURM, ALERTS = DEPLOY / "slurm" / "fleetbench.sbatch", DEPLOY / "prometheus" / "alerts.yml"
 MONITOR = DEPLOY / "prometheus" / "podmonitor.yaml"
 PROLOG, GATED_JOB = DEPLOY / "slurm" / "gate.sh", DEPLOY / "kubernetes" / "gated-job.yaml"
-CLUSTER, NIGHTLY = (yaml.safe_load(path.read_text())["spec"] for path in MANIFESTS)
+CLUSTER, HOURLY = (yaml.safe_load(path.read_text())["spec"] for path in MANIFESTS)
+ENVIRONMENT = (DEPLOY / "systemd" / "fleetbench.env").read_text()
+CRON_JOB, CRONTAB = DEPLOY / "kubernetes" / "nightly.yaml", DEPLOY / "slurm" / "crontab"
+NIGHTLY_JOB = yaml.safe_load(CRON_JOB.read_text())["spec"]["jobTemplate"]["spec"]
+(NIGHTLY,) = NIGHTLY_JOB["template"]["spec"]["containers"]
+CRON_LINES = re.findall(r"(?m)^#?\d.* (timeout .*) >>", CRONTAB.read_text())
 
 
 def check(tool, *arguments):
@@ -42,18 +47,19 @@ def code(path):
 def commands(program):
     """Each call of `program` in the files, as its arguments."""
     texts = [code(path) for path in (*DOCKERFILES, *SERVICES, SLURM, ALERTS)]
-    texts.append(NIGHTLY["jobTemplate"]["entrypoint"])
+    texts += [HOURLY["jobTemplate"]["entrypoint"], shlex.join(NIGHTLY["args"]), *CRON_LINES]
     _, refresher, _ = CLUSTER["headGroupSpec"]["template"]["spec"]["containers"]
     texts += refresher["args"][0].replace("do ", "").split("; ")
     (gate,) = yaml.safe_load(GATED_JOB.read_text())["spec"]["template"]["spec"]["initContainers"]
     texts.append(shlex.join(gate["args"]))
     start = (
-        rf"(?m)(?:^|&& |`|'|exec |timeout [-\w ]+ \d+ |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
+        rf"(?m)(?:^|&& |`|'|exec |timeout [-\w ]+ \d+h? |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
     )
     for text in texts:
         text = text.replace("start_ray --", "ray start --")
         text = re.sub(r'CMD \["(\w+)", "(\w+)"\]', r"CMD \1 \2", text)
         text = re.sub(r"{{.*?}}", "ID", text).replace('"$@"', "").replace("$port", "1")
+        text = text.replace("$WORKER_OPTIONS", re.findall("WORKER_OPTIONS=(.*)", ENVIRONMENT)[0])
         yield from map(shlex.split, re.findall(start, text))
 
 
@@ -65,7 +71,7 @@ def parse(command, arguments):
 
 def test_every_fleetbench_command_parses():
     found, program = list(commands("fleetbench")), typer.main.get_command(create_app())
-    assert [arguments[0] for arguments in found].count("submit") == 3
+    assert [arguments[0] for arguments in found].count("submit") == 7
     names = {"submit", "gate", "wheels", "doctor", "report", "runs"}
     assert {arguments[0] for arguments in found} == names
     for arguments in found:
@@ -157,7 +163,7 @@ def test_manifests_pass_the_checks_of_kuberays_operator(path):
 @pytest.mark.parametrize(
     ("sound", "spoilt", "field"),
     [
-        ("rayStartParams: {}", "rayStartParams: {labels: a=b}", "rayStartParams.labels"),
+        ('num-gpus: "0"', "labels: a=b", "rayStartParams.labels"),
         ("fleetbench/node: head", "fleetbench/node: $NODE", "labels"),
         ("      minReplicas: 0\n", "", "replicas"),
         ("Etc/UTC", "Mars", "timeZone"),
@@ -176,12 +182,26 @@ def test_the_monitor_scrapes_the_heads_exporter_and_keeps_our_labels():
     assert monitor["podMetricsEndpoints"] == [{"port": port["name"], "honorLabels": True}]
 
 
-def test_a_nightly_run_that_hangs_is_killed_after_its_deadline_and_before_its_jobs():
-    job = NIGHTLY["jobTemplate"]
+def deadline_s(submit):
+    return parse_duration(submit[submit.index("--deadline") + 1], "deadline")
+
+
+def test_a_run_that_hangs_is_killed_after_its_deadline_and_before_its_jobs():
+    job = HOURLY["jobTemplate"]
     program, _, grace_s, limit_s, *submit = shlex.split(job["entrypoint"])
-    deadline_s = parse_duration(submit[submit.index("--deadline") + 1], "deadline")
     assert program == "timeout"
-    assert deadline_s < int(limit_s) < job["activeDeadlineSeconds"] - int(grace_s)
+    assert deadline_s(submit) < int(limit_s) < job["activeDeadlineSeconds"] - int(grace_s)
+    assert deadline_s(NIGHTLY["args"]) < NIGHTLY_JOB["activeDeadlineSeconds"]
+    for _, _, _, limit, *submit in map(shlex.split, CRON_LINES):
+        assert deadline_s(submit) < parse_duration(limit, "limit")
+
+
+def test_no_pod_requests_a_gpu_between_holds_and_standing_workers_only_read_health():
+    for path in (*MANIFESTS, CRON_JOB):
+        assert not re.search(r"(limits|requests):.*/gpu", path.read_text()), path
+    for group in CLUSTER["workerGroupSpecs"]:
+        assert group["labels"] == {"fleetbench/only": "health"}
+        assert group["rayStartParams"]["num-gpus"] == "0"
 
 
 def test_every_service_may_open_many_files():
@@ -190,9 +210,9 @@ def test_every_service_may_open_many_files():
 
 def test_a_pod_takes_the_name_of_its_machine():
     groups = CLUSTER["workerGroupSpecs"]
-    assert [group["groupName"] for group in groups] == ["a100", "ada", "navi4"]
+    assert [group["groupName"] for group in groups] == ["nvidia", "navi4"]
     for group in groups:
-        (variable,) = group["template"]["spec"]["containers"][0]["env"]
+        variable, *_ = group["template"]["spec"]["containers"][0]["env"]
         assert variable["valueFrom"] == {"fieldRef": {"fieldPath": "spec.nodeName"}}
         assert variable["name"] == bootstrap.NAME_VARIABLE
 
@@ -205,7 +225,7 @@ def test_tokens_are_on_everywhere():
     for path in (*DOCKERFILES, *SERVICES, SLURM):
         assert "RAY_AUTH_MODE=token" in code(path), path
     assert CLUSTER["authOptions"]["mode"] == "token"
-    (submitter,) = NIGHTLY["jobTemplate"]["submitterPodTemplate"]["spec"]["containers"]
+    (submitter,) = HOURLY["jobTemplate"]["submitterPodTemplate"]["spec"]["containers"]
     mode, token = submitter["env"]
     assert mode == {"name": "RAY_AUTH_MODE", "value": "token"}
     assert token["valueFrom"]["secretKeyRef"]["name"] == CLUSTER["authOptions"]["secretName"]

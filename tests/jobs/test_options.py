@@ -107,8 +107,8 @@ def test_a_resumed_run_keeps_its_back_end_and_drops_its_deadline_and_files(clust
 
 def test_the_declared_defaults_are_the_executors_own(cluster):
     cluster.has(n1="A100")
-    cluster.submit()
-    assert cluster.options == Options()
+    report = cluster.submit()
+    assert cluster.options == Options(run_name=f"run {report.run_id}")
 
 
 def test_help_lists_the_keywords_that_each_function_takes():

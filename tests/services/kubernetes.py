@@ -1,4 +1,4 @@
-"""A Kubernetes API server and its etcd, on one host. With no kubelet, no pod runs."""
+"""A Kubernetes API server and its etcd, on one host. Only with kubelet.py does a pod run."""
 
 import json
 import secrets
@@ -43,11 +43,17 @@ class Kubernetes(Hosts):
         self.host.variables["KUBECONFIG"] = self.login("admin", token)
         until(lambda: not self.host.run(["kubectl", "get", "namespace", "default"]).returncode)
 
+    def start_scheduler(self):
+        config = f"--kubeconfig={self.host.variables['KUBECONFIG']}"
+        self._serve(need("kube-scheduler"), config, "--leader-elect=false", "--secure-port=0")
+
     def kubectl(self, *arguments):
         return self.host.run(["kubectl", *arguments], check=True).stdout
 
     def create(self, manifest):
-        (path := self.folder / "manifest.json").write_text(json.dumps(manifest))
+        (path := self.folder / f"manifest-{secrets.token_hex(4)}.json").write_text(
+            json.dumps(manifest)
+        )
         self.kubectl("create", "--filename", path)
 
     def login(self, name, token):

@@ -15,6 +15,7 @@ from tests.tools import need
 CARDS = {"n1": "L4,L4", "n2": "Navi4,Navi4", "n3": "Made-up,Made-up", "n4": "Made-up,Made-up"}
 IDLE = "idle|none"
 PROLOG = CHECKOUT / "deploy" / "slurm" / "gate.sh"
+HOLDS = PROLOG.with_name("holds.conf")
 _HOSTS = "127.0.0.1 localhost\n" + "".join(
     f"10.77.0.{at} {name}\n" for at, name in enumerate(("control", *CARDS), 1)
 )
@@ -136,6 +137,7 @@ class Slurm(Hosts):
             "PYTHONPATH": f"{CHECKOUT}:{Path(__file__).with_name('ray_cards')}",
             "STANDIN_SWAPS": f"{self.shared}/{node}.swaps",
             "STANDIN_LOG": f"{self.shared}/{node}.moments",
+            "STANDIN_LOCKS": f"{self.shared}/{node}.card",
         }
 
     def _exports(self, node):
@@ -146,6 +148,8 @@ class Slurm(Hosts):
 
     def _write_files(self):
         advice = re.findall(r"^#   ((?:PrologFlags|Batch|Scheduler)\S+)", PROLOG.read_text(), re.M)
+        advice += re.findall(r"^#   (\w+=\S+)", HOLDS.read_text(), re.M)
+        advice.append(f"Include {HOLDS}")
         configuration = _CONFIGURATION.format(disk=self.disk, shared=self.shared)
         files = {
             "slurm.conf": configuration + "\n".join([*advice, ""]),

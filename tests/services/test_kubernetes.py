@@ -21,7 +21,7 @@ KEY = "fleetbench/drained"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as server:
-        server.kubectl("apply", "--filename", DEPLOY / "kuberay" / "rights.yaml")
+        server.kubectl("apply", "--filename", DEPLOY / "kubernetes" / "rights.yaml")
         server.account = server.login("fleetbench", server.kubectl("create", "token", "fleetbench"))
         yield server
 
@@ -111,18 +111,19 @@ def test_a_refusal_is_explained_and_loses_no_result(api, fleet, tmp_path, monkey
     assert [run["finished"] for run in fleetbench.runs()] == [True]
 
 
-def test_the_rights_reach_no_further_than_draining_needs(server):
+def test_the_rights_reach_no_further_than_draining_and_holds_need(server):
     def may(*what):
         command = ["kubectl", "auth", "can-i", *what]
         return server.host.run(command, {"KUBECONFIG": server.account}).stdout.strip()
 
-    asked = [("patch", "nodes"), ("delete", "nodes"), ("get", "secrets"), ("delete", "pods")]
-    assert [may(*what) for what in asked] == ["yes", "no", "no", "no"]
+    assert may("patch", "nodes") == may("delete", "pods") == "yes"
+    asked = [("delete", "nodes"), ("get", "secrets"), ("delete", "pods", "--namespace=theirs")]
+    assert [may(*what) for what in asked] == ["no", "no", "no"]
 
 
-def test_the_gated_job_is_accepted(api):
+def test_our_own_manifests_are_accepted(api):
     said = api.kubectl("apply", "--validate=strict", "--filename", DEPLOY / "kubernetes")
-    assert said == "job.batch/gated created\n"
+    assert {"job.batch/gated created", "cronjob.batch/fleetbench created"} < {*said.splitlines()}
 
 
 def test_kuberays_manifests_are_accepted(api):

@@ -1,12 +1,11 @@
-# The nightly run. It needs KubeRay 1.7 or later, with the feature gate RayCronJob on.
-# It has no concurrency policy; `submit` itself refuses to overlap another run. After an outage
-# it starts the night that it missed, at any hour, which --start-between refuses.
+# Reads every GPU's health each hour, with no load. It needs KubeRay 1.7 or later, with the feature
+# gate RayCronJob on.
 apiVersion: ray.io/v1
 kind: RayCronJob
 metadata:
-  name: fleetbench-nightly
+  name: fleetbench-health
 spec:
-  schedule: "0 2 * * *"
+  schedule: "30 * * * *"
   timeZone: Etc/UTC
   jobTemplate:
     clusterSelector:
@@ -14,10 +13,10 @@ spec:
     # The head's pod may sit on a GPU machine, whose cards it sees on the bus and cannot use.
     # activeDeadlineSeconds only marks the job as failed, so `timeout` ends a run that hangs.
     entrypoint: >-
-      timeout --kill-after 60 7500
-      fleetbench submit --all-nodes --exclude head --deadline 2h --tag nightly
-      --start-between 02:00-03:00 --prometheus /metrics/fleetbench.prom
-    activeDeadlineSeconds: 7800
+      timeout --kill-after 60 1500
+      fleetbench submit --all-nodes --exclude head --op health --deadline 20m --tag health
+      --drain kubernetes --prometheus /metrics/fleetbench.prom
+    activeDeadlineSeconds: 1800
     submitterConfig:
       backoffLimit: 0
     submitterPodTemplate:
