@@ -5,14 +5,14 @@ python -m benchmarks.busy_fleet [NODES...]
 
 import argparse
 
-from tests.schedulers.simulated import DAY, GPUS, Cluster, all_the_time
+from tests.schedulers.simulated import DAY, GPUS, HOUR, Cluster, all_the_time
 
 _COLUMNS = (
     "Nodes",
     "Verified by day 7",
     "Lowest share verified within 7 days, days 7 to 14",
     "In holds",
-    "Idle for holds",
+    "Idle for holds: share, GPU-hours a day",
     "Pending holds: mean, most",
     "Holds a day: submitted, started",
 )
@@ -27,7 +27,7 @@ def simulated(size, days, seed):
         f"{shares[0]:.2%}",
         f"{min(shares):.2%}",
         f"{cluster.held_gpu_s / fleet_s:.3%}",
-        f"{cluster.idle_gpu_s / fleet_s:.3%}",
+        f"{cluster.idle_gpu_s / fleet_s:.4%}, {cluster.idle_gpu_s / HOUR / days:,.1f}",
         f"{cluster.pending_hold_s / (days * DAY):.1f}, {cluster.most_pending}",
         f"{cluster.holds_submitted / days:,.0f}, {cluster.holds_started / days:,.0f}",
     )

@@ -16,7 +16,8 @@ It is plugged in as a third party's would be, and the node's environment says wh
 
 A fault is CARD:WHEN=WHAT. CARD is an index or `*`. WHEN is a case's types as `--dtype` takes them,
 `adam`, `open`, `close`, `discover` or `health`. WHAT is `hang`, `crash`, `error`, `busy`, `wrong`,
-`slow` for a second's delay, `hold` to wait while it is listed, or at `health`, `sick`.
+`killed` as by the kernel for want of memory, `slow` for a second's delay, `hold` to wait while it
+is listed, or at `health`, `sick`.
 
 On the plug-in's cards every launch takes LAUNCH_S, so that load on this machine is no regression.
 The arithmetic shares no code with the references in fleetbench.agent.measure.
@@ -324,6 +325,8 @@ def _misbehave(index, when):
         print("the stand-in's last words", file=sys.stderr, flush=True)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.kill(os.getpid(), signal.SIGSEGV)
+    if fault == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
     if fault == "error":
         raise RuntimeError("an illegal memory access was encountered")
     if fault == "busy":

@@ -36,6 +36,14 @@ def timeout_s(monkeypatch):
     return 0.2
 
 
+def test_a_process_that_someone_kills_leaves_its_gpu_busy_and_is_not_started_again(stand_in):
+    stand_in("L4", faults="0:bf16=killed")
+    with LocalExecutor() as executor:
+        found = run(executor, plan_for(machine(1), TYPES))
+    assert [found["GPU-here-0", dtype].status for dtype in TYPES] == ["ok", "busy", "busy"]
+    assert "killed by SIGKILL" in found["GPU-here-0", "int8"].reason
+
+
 def test_a_hang_a_crash_or_an_error_costs_one_case(stand_in, timeout_s):
     stand_in("L4,L4,L4,L4", faults="0:bf16=hang,1:bf16=crash,2:bf16=error,3:bf16=wrong")
     with LocalExecutor() as executor:

@@ -11,7 +11,9 @@ WITH device_runs AS (
 ),
 slow AS (
     SELECT
-        speed_checks.*, compared_cases, cause_code, cause, coalesce(since, first_at) AS since,
+        speed_checks.*, compared_cases, cause_code, cause,
+        coalesce(since, if(speed_checks.previous_rate >= peer_threshold, measured_at, first_at))
+            AS since,
         was_measured_again OR coalesce(speed_checks.previous_rate < peer_threshold, false)
             AS is_confirmed,
         count(*) FILTER (is_confirmed) OVER (PARTITION BY device_id, place) AS confirmed_cases,

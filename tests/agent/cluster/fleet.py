@@ -45,13 +45,13 @@ class Keeper:
     def __init__(self, cluster):
         self._cluster, self._nodes, self._rivals = cluster, {}, []
 
-    def add(self, name, gpus="", faults="", counted=None, cpus=1, **variables):
+    def add(self, name, gpus="", faults="", counted=None, cpus=1, labels=(), **variables):
         before = dict(os.environ)
         os.environ.update(standin.environment(gpus, name, faults) | variables)
         self._nodes[name] = self._cluster.add_node(
             num_cpus=cpus,
             num_gpus=len(gpus.split(",")) if counted is None else counted,
-            labels={"fleetbench/node": name, "rack": f"rack-of-{name}"},
+            labels={"fleetbench/node": name, "rack": f"rack-of-{name}", **dict(labels)},
             include_dashboard=False,
         )
         os.environ.clear()

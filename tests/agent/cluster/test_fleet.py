@@ -11,6 +11,10 @@ import pytest
 from fleetbench.agent.backends import load
 from fleetbench.agent.cluster import ClusterExecutor
 from fleetbench.agent.executor import Options
+from fleetbench.agent.planning import plan
+from fleetbench.agent.selection import Selection
+from fleetbench.schemas.skus import Catalogue
+from fleetbench.schemas.suite import cases
 from tests.agent.cluster.fleet import Fleet
 from tests.agent.harness import eventually, outcomes, plan_for, run, statuses
 
@@ -138,6 +142,19 @@ def test_a_run_that_is_abandoned_gives_its_gpus_back(fleet, executor, nodes):
     assert fleet.ask("free_gpus") < GPUS
     batches.close()
     eventually(lambda: fleet.ask("free_gpus") == GPUS)
+
+
+@pytest.mark.slow
+def test_a_worker_that_only_reads_health_does_so_and_loads_nothing(fleet, executor):
+    fleet.ask("add", "watch", "L4", counted=0, labels={"fleetbench/only": "health"})
+    watched = [node for node in executor.inventory() if node.name == "watch"]
+    work = [*cases(op="health"), *cases(dtype="bf16", shape="48x40x32")]
+    planned = plan(watched, work, Catalogue(), Selection())
+    health, loaded = (r.outcome for batch in executor.execute(planned, Options()) for r in batch)
+    fleet.ask("remove", "watch")
+    assert (health.status, loaded.status) == ("ok", "busy")
+    assert "only reads health" in loaded.reason
+    assert health.telemetry.temperature_c == loaded.telemetry.temperature_c == 35
 
 
 @pytest.mark.slow

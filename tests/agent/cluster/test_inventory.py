@@ -1,5 +1,9 @@
 import asyncio
 from dataclasses import replace
+from unittest import mock
+
+import pytest
+from ray.exceptions import OutOfMemoryError, WorkerCrashedError
 
 from fleetbench.agent.cluster import inventory
 from fleetbench.agent.cluster.bootstrap import may_have_gpu
@@ -23,6 +27,23 @@ def test_a_node_that_does_not_answer_has_an_entry_for_each_gpu_that_ray_counts()
 
 def test_a_gpu_that_only_ray_remembers_is_lost():
     assert devices([card("L4")], GPU=2.0) == {"GPU-here-0": None, "n1/index:1": "lost"}
+
+
+def test_a_hold_has_the_gpus_that_its_mask_shows_and_misses_those_it_was_given_and_lacks():
+    entry = {"NodeID": "ab", "NodeManagerHostname": "n1", "Resources": {}}
+    found = NodeDevices([replace(card("L4", 0), ordinal=None), card("L4", 1)], "nvidia")
+    devices = node_from(entry, found, None, held_gpus=2).devices
+    assert [(d.uuid, d.fault and d.fault.status) for d in devices] == [
+        ("GPU-here-1", None),
+        (None, Status.LOST),
+    ]
+
+
+@pytest.mark.parametrize("error", [OutOfMemoryError("the node is full"), WorkerCrashedError()])
+def test_a_worker_that_is_killed_for_memory_is_no_fault_of_a_gpu(monkeypatch, error):
+    monkeypatch.setattr(inventory, "_ask", mock.AsyncMock(side_effect=error))
+    _, reply = asyncio.run(inventory._ask_with_timeout(None, {"NodeID": "ab"}, None))
+    assert reply.found.status is Status.BUSY
 
 
 def test_another_back_ends_gpus_are_not_missed():

@@ -98,3 +98,17 @@ def test_a_report_reads_the_originals_of_a_damaged_merged_part(tmp_path):
     rows = select(tmp_path, RATES)
     assert [row["tflops"] for row in rows] == [*range(6), *[None] * 8]
     assert [damage.path for damage in rows.damaged] == [str(part)]
+
+
+def test_a_withdrawn_row_stays_away_through_merges_and_publishing(tmp_path):
+    writer, (presumed, real, *others) = RunWriter(Store(tmp_path)), FLEET[:7]
+    writer.begin((presumed, *others), {})
+    writer.replan([presumed], [real])
+    for target in others:
+        writer.add([Result(target, BF16, ok(1.0))])
+        writer.flush()
+    assert list(tmp_path.glob("runs/*/*-from-*"))
+    nodes = [target.node.name for target in (real, *others)]
+    assert column(tmp_path, "SELECT node FROM results ORDER BY node") == nodes
+    writer.publish()
+    assert column(tmp_path, "SELECT node FROM results ORDER BY node") == nodes
