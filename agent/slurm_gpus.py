@@ -47,7 +47,7 @@ def count_in(gres: str, kind: str = "gpu") -> int:
 
 
 def indices_in(gres: str) -> frozenset[int]:
-    return _numbers(",".join(re.findall(r"\bgpu(?:\(null\)|[^(])*\(IDX:([0-9,-]+)\)", gres)))
+    return _numbers(",".join(re.findall(r"\bgpu(?:\(null\)|[^(,])*\(IDX:([0-9,-]+)\)", gres)))
 
 
 def gpus_of_job(job_id: str, node: str) -> frozenset[int] | None:
@@ -108,6 +108,8 @@ class SlurmWatch:
                     return
                 is_slurm_node = True
                 state, gres, used = said.split("|")[:3]
+                if 0 < count_in(used) < count_in(gres) and not indices_in(used):
+                    used = _with_indices(used, name)
                 yield dict.fromkeys(given_away(self._cards, state, gres, used, job_id, own), _GIVEN)
             except RunError as error:
                 if not is_slurm_node:
@@ -136,6 +138,15 @@ def given_away(
         return cards
     # Slurm numbers cards by their addresses or by their device files, as gres.conf has it.
     return [card for at, card in enumerate(cards) if {at, _device_file_number(card)} & foreign]
+
+
+def _with_indices(used: str, node: str) -> str:
+    """sinfo gives none for GPUs that have no type. The jobs do, unless PrivateData hides some."""
+    options = ("--all", "--noheader", f"--nodelist={node}", "--format=%A")
+    jobs = ask("squeue", *options, timeout_s=_ANSWER_S).split()
+    found = sorted(index for job in jobs for index in gpus_of_job(job, node) or ())
+    is_all = len(found) == count_in(used)
+    return f"{used},gpu:0(IDX:{','.join(map(str, found))})" if is_all else used
 
 
 def _path() -> str:

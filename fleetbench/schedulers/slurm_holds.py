@@ -8,7 +8,7 @@ import shlex
 import shutil
 import socket
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -73,13 +73,12 @@ class SlurmHolds(Holder):
             self._members[line.partition.removesuffix("*")].add(line.node)
             if count_in(line.gres):
                 by_node[line.node].append(line)
-        running = _table("squeue", f"Name NodeList {_GPU_REQUESTS}", "--states=RUNNING")
-        jobs = Counter(
-            node
-            for name, nodes, *requests in running
-            if "gpu" in "".join(requests) and not name.startswith(PREFIX)
-            for node in hostlist.names(nodes)
-        )
+        jobs: defaultdict[str, set[str]] = defaultdict(set)
+        running = _table("squeue", f"Name JobID NodeList {_GPU_REQUESTS}", "--states=RUNNING")
+        for name, job_id, nodes, *requests in running:
+            if "gpu" in "".join(requests) and not name.startswith(PREFIX):
+                for node in hostlist.names(nodes):
+                    jobs[node].add(job_id)
         named = hostlist.split(os.environ.get("SBATCH_PARTITION", ""))
         if unknown := [name for name in named if name not in self._members]:
             raise InputError(
@@ -151,7 +150,7 @@ class SlurmHolds(Holder):
             end_retests(f"{self.prefix}-", self.retests)
         shutil.rmtree(self._logs, ignore_errors=True)
 
-    def _capacity(self, line: _Line, jobs: int, named: Sequence[str]) -> Capacity:
+    def _capacity(self, line: _Line, jobs: set[str], named: Sequence[str]) -> Capacity:
         gpus, partition = count_in(line.gres), line.partition.removesuffix("*")
         free = 0 if line.state.startswith("alloc") else gpus - count_in(line.used)
         is_reserved_for_us = line.state == "reserved" and "SBATCH_RESERVATION" in os.environ
@@ -164,7 +163,7 @@ class SlurmHolds(Holder):
             obstacle = None if free else "the drained node's jobs have not ended"
         elif not (_IN_SERVICE.fullmatch(line.state) or is_reserved_for_us):
             obstacle = f"Slurm has the node as {line.state}"
-        return Capacity(gpus, free, jobs, partition, line.used, obstacle)
+        return Capacity(gpus, free, len(jobs), partition, (line.used, frozenset(jobs)), obstacle)
 
     def _options(self, name: str, ask: Ask) -> list[str]:
         lines = [self._lines[node] for node in ask.nodes]

@@ -24,6 +24,14 @@ def previewed(cluster, **keywords):
     return sorted((d["status"], d["device_id"]) for d in devices if d["status"] != "pending")
 
 
+def test_a_node_that_cannot_list_its_cards_has_not_lost_them(cluster):
+    cluster.has(n1="A100,A100,A100")
+    cluster.submit()
+    killed = Fault("the inventory's worker was killed", "look", Status.BUSY)
+    cluster.has(n1=Node("n1", tuple(placeholders(1, killed, None))))
+    assert previewed(cluster) == [("busy", f"GPU-n1-{at}") for at in range(3)]
+
+
 @pytest.mark.slow
 def test_a_missing_node_or_gpu_or_the_wrong_sku_is_lost_until_it_is_mended(cluster, expect):
     file = expect("n1,A100,2,r1", "N2,L4,1,r2", "n3,A100,1,r3", "n4,,1,")

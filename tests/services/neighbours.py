@@ -52,7 +52,7 @@ class Neighbours:
         return [(float(at), c, what) for at, c, what in found if what not in ("discover", "health")]
 
     def reaches(self, node, card, what, times=1):
-        until(lambda: [m[1:] for m in self.moments(node)].count((str(card), what)) >= times, 300)
+        until(lambda: [m[1:] for m in self.moments(node)].count((str(card), what)) >= times, 240)
 
     def assert_undisturbed(self):
         assert self.jobs()

@@ -17,6 +17,7 @@ from tests.services.neighbours import (
 )
 from tests.services.slurm import CARDS, IDLE, Slurm
 from tests.services.waiting import until
+from tests.services.walk import SMALL, reach
 
 pytestmark = pytest.mark.slow
 
@@ -113,6 +114,21 @@ def test_a_hold_yields_is_tried_again_and_does_not_outlive_its_run(slurm):
     assert statuses(slurm.store) == {f"GPU-n{n}-{i}": "ok" for n in (1, 2) for i in (0, 1)}
     assert not fleetbench.query("FROM findings WHERE severity = 'fail'", slurm.store)
     others.assert_undisturbed()
+
+
+def test_a_drained_node_is_held_in_one_job_with_a_partner_for_its_link_cases(
+    slurm, fleet, tmp_path, monkeypatch
+):
+    reach(slurm.control, ("sinfo", "scontrol", "squeue"), tmp_path / "bin", monkeypatch)
+    fleet.has("n3", "n4").faults["GPU-n3-0"] = ("timeout", "")
+    fleet.submit(store=slurm.store, **SMALL)
+    drained = slurm.states()["n3"]
+    (tmp_path / "faults.json").write_text("{}")
+    work = ("--suspects", "--node=n[3-4]", "--op=all-to-all", "--message-size=64KiB")
+    via(slurm, "fleetbench", *work, STANDIN_FABRIC=str(tmp_path)).ends(1)
+    assert statuses(slurm.store) == {f"GPU-n{n}-{i}": "ok" for n in (3, 4) for i in (0, 1)}
+    until(lambda: slurm.states()["n3"] == drained)
+    assert "ReservationName" not in slurm.says("scontrol", "show", "reservation")
 
 
 def test_holds_that_cannot_work_are_an_error_that_says_why(slurm):
