@@ -35,6 +35,9 @@ spec:
               env:
                 - {name: FLEETBENCH_STORE, value: "s3://fleetbench/results"}
                 - {name: FLEETBENCH_PRIORITY_CLASS, value: fleetbench-idle}
+                - name: FLEETBENCH_HEAD_IP
+                  valueFrom:
+                    fieldRef: {fieldPath: status.podIP}
                 # The holds and their secret belong to this pod.
                 - name: FLEETBENCH_POD_NAME
                   valueFrom:

@@ -53,6 +53,7 @@ def write(api, node, kind, text):
 
 def via(api, priority, *arguments):
     variables = {"KUBECONFIG": api.account, "FLEETBENCH_PRIORITY_CLASS": priority}
+    variables["FLEETBENCH_HEAD_IP"] = api.host.ip
     arguments = ("--via=kubernetes", f"--store={api.store}", *arguments)
     return Submit(api.host, api.folder, *arguments, **variables)
 
