@@ -77,12 +77,22 @@ class Steps:
         sql = definitions()[name]
         if name in _LOADED and self._loads_results:
             sql = sql.replace("CREATE VIEW", "CREATE TABLE")
-        if name == "rule_rows" and not (self._makes_every_rule or self._has_links()):
-            sql = _union_of_rules(without=_LINK_RULE)
+        if name == "rule_rows":
+            sql = _union_of(self._make_rules())
         if sql not in _parsed:
             (_parsed[sql],) = self._connection.extract_statements(sql)
         self.run(lambda: self._connection.execute(_parsed[sql]))
         self.made.append(name)
+
+    def _make_rules(self) -> list[str]:
+        """Ahead of their union, which would plan all the earlier ones again for each it lacks."""
+        rules = _rules()
+        if not (self._makes_every_rule or self._has_links()):
+            rules.remove(_LINK_RULE)
+        for rule in rules:
+            if rule not in self.made:
+                self._make(rule)
+        return rules
 
     def _has_links(self) -> bool:
         return bool(self.run(lambda: self._connection.execute(_ANY_LINK_RESULT).fetchall()))
@@ -106,7 +116,7 @@ def definitions() -> dict[str, str]:
         for file in folder.iterdir()
         if file.name.endswith(".sql")
     }
-    return steps | {"rule_rows": _union_of_rules()}
+    return steps | {"rule_rows": _union_of(_rules())}
 
 
 def preamble(sources: Mapping[str, str]) -> str:
@@ -117,11 +127,14 @@ def preamble(sources: Mapping[str, str]) -> str:
     return "\n".join([*views, "", *macros])
 
 
-def _union_of_rules(without: str | None = None) -> str:
-    rules = sorted(file.name[:-4] for file in RULES.iterdir() if file.name.endswith(".sql"))
+def _rules() -> list[str]:
+    return sorted(file.name[:-4] for file in RULES.iterdir() if file.name.endswith(".sql"))
+
+
+def _union_of(rules: list[str]) -> str:
     nulls = ", ".join(f"NULL::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
     typed = ", ".join(f"{name}::{type} AS {name}" for name, type in _RULE_COLUMNS.items())
-    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules if name != without)
+    rest = "".join(f"\n    UNION ALL BY NAME FROM {name}" for name in rules)
     return (
         f"CREATE VIEW rule_rows AS SELECT {typed} FROM (\n    SELECT {nulls} WHERE false{rest}\n);"
     )
