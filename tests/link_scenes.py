@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import fleetbench
-
 
 class Scene(NamedTuple):
     faults: dict
@@ -29,12 +27,6 @@ SCENES = {
     "dies": Scene({1: {"stops": "die"}}, whole("node", 1)),
 }
 SPLIT = {node: {"side": "far"} for node in (1, 4, 5, 7)}
-
-
-def findings_of(prefix, store=None):
-    """On the nodes whose names are this and a number."""
-    sql = f"FROM findings WHERE regexp_full_match(node, '{prefix}[0-9]+')"
-    return fleetbench.query(sql, store)
 
 
 def named(findings, prefix):
