@@ -36,9 +36,6 @@ class AllReduceAcross(AllReduce):
 def environment(backend, fault_file, shares=""):
     return {
         "FLEETBENCH_BACKENDS": f"{backend}={__name__}:LinkedBackend",
-        "PYTHONPATH": os.pathsep.join(
-            [str(Path(__file__).parents[2]), os.getenv("PYTHONPATH", "")]
-        ),
         "LINKED_BACKEND": backend,
         "LINKED_SHARES": str(shares),
         "LINKED_FAULT": str(fault_file),

@@ -47,7 +47,9 @@ class Keeper:
 
     def add(self, name, gpus="", faults="", counted=None, cpus=1, labels=(), **variables):
         before = dict(os.environ)
-        os.environ.update(standin.environment(gpus, name, faults) | variables)
+        # The keeper's path has the tests on it already, and perhaps Ray too.
+        path = {"PYTHONPATH": before["PYTHONPATH"]}
+        os.environ.update(standin.environment(gpus, name, faults) | path | variables)
         self._nodes[name] = self._cluster.add_node(
             num_cpus=cpus,
             num_gpus=len(gpus.split(",")) if counted is None else counted,
