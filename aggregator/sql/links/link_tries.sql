@@ -33,7 +33,7 @@ tries AS (
         hash(run_id, case_id, impl, first_member) AS try_id,
         run_id, place, source, case_id, impl, op,
         max(measured_at) AS measured_at, max(trusted_at) AS trusted_at,
-        list_sort(list(DISTINCT node)) AS nodes,
+        list_sort(list_distinct(list(node))) AS nodes,
         CASE
             WHEN is_path THEN 'path' WHEN len(nodes) = 1 THEN 'node'
             WHEN len(nodes) = 2 THEN 'pair' ELSE 'group'
@@ -41,7 +41,8 @@ tries AS (
         if(is_path, [first_member, any_value(partner_ids[1])], list_sort(list(device_id)))
             AS device_ids,
         list({device_id: device_id, node: node, comparison_key: comparison_key}) AS members,
-        list_sort(list(DISTINCT sku)) AS skus, list_sort(list(DISTINCT peer_labels)) AS labels,
+        list_sort(list_distinct([min(sku), max(sku)])) AS skus,
+        [min(peer_labels), max(peer_labels)] AS labels,
         min(link_bytes) AS link_bytes, min(gpu_index) AS gpu_index,
         min(coalesce(imported_address, gpu_index::TEXT)) AS slot,
         slot = max(coalesce(imported_address, gpu_index::TEXT)) AS is_one_slot,
@@ -50,12 +51,12 @@ tries AS (
         min(driver_version) AS driver_version,
         if(bool_and(status = 'ok'), min(rate), NULL) AS rate,
         arg_min(own_fault, fault_rank(own_fault)) AS failure,
-        arg_min(reason, (coalesce(fault_rank(own_fault), 9), reason)) AS reason,
+        arg_min(reason, fault_rank(own_fault) || reason) AS reason,
         -- Wrong data shows where it arrives, so the sender is a suspect too.
         CASE failure
             WHEN 'wrong' THEN nodes
-            WHEN 'died' THEN list(DISTINCT node) FILTER (own_fault = 'died')
-            ELSE coalesce(list(DISTINCT node) FILTER (own_fault IS NOT NULL), nodes)
+            WHEN 'died' THEN list(node) FILTER (own_fault = 'died')
+            ELSE coalesce(list(node) FILTER (own_fault IS NOT NULL), nodes)
         END AS suspects
     FROM members
     GROUP BY run_id, place, source, case_id, impl, op, is_path, first_member
