@@ -5,7 +5,6 @@ the block of the device that is opened.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 from fleetbench.aggregator.database import Database
@@ -48,8 +47,6 @@ def _entries(database: Database, numbers: range, has_links: bool) -> list[dict[s
     for row in database.fetch(sql("rates"), **ends):
         entries[row.pop("number")].update(row)
     for row in database.fetch(sql("charts"), **ends):
-        # The steps from one time to the next compress far better than the times.
-        row["steps"] = [later - earlier for earlier, later in pairwise([0, *row.pop("minutes")])]
         entries[row.pop("number")]["charts"].append(row)
     for row in database.fetch(sql("link_maps"), **ends) if has_links else ():
         entries[row.pop("number")].setdefault("links", []).append(tidy(row))

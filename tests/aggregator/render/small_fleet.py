@@ -38,6 +38,7 @@ def write_fleet(folder):
     add("long", range(-19, 81), case_id=CASES[0])
     add("long", range(79, 81), 80.0, gpus=[0], case_id=CASES[0])
     add("long", 1, gpus=[0], case_id=CASES[0], status="timeout")
+    past.add(99, 80, status="error", node=None, sku=None)
     add(HOSTILE, 80, gpus=[0], case_id=CASES[1], status="wrong", reason=HOSTILE, serial=HOSTILE)
     return past.save()
 

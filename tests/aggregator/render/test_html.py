@@ -61,12 +61,12 @@ def test_a_larger_fleet_has_fewer_charts_and_still_one_for_each_device(database,
     monkeypatch.setattr(details, "_POINTS", 20)
     monkeypatch.setattr(details, "_WORST_DEVICES", 1)
     content.prepare(show_all(database))
-    list(details.blocks(database, 15))
+    list(details.blocks(database, 16))
     charts = database.fetch(
         """SELECT id, count(DISTINCT case_number) AS cases, count(*) AS points
            FROM page_histories JOIN page_devices USING (number) GROUP BY id"""
     )
-    assert len(charts) == 15
+    assert len(charts) == 16
     assert {row["id"]: row["cases"] for row in charts if row["cases"] > 1} == {"GPU-14x": 3}
     assert [row["points"] for row in charts if row["id"] == "GPU-13x"] == [11]
 

@@ -41,6 +41,7 @@ MINUS = "\u2212"
 def big(tmp_path_factory):
     """The page, and what the commands say of the same store, which is judged once for all."""
     folder = made.write_fleet(tmp_path_factory.mktemp("big"))
+    (folder / "results/torn.parquet").write_bytes(b"PAR1")
     with Database(Store(folder)) as database, pytest.MonkeyPatch.context() as patch:
         patch.setattr(details, "_BATCH_DEVICES", 3 * details.BLOCK_DEVICES)
         shown = show_all(database)
@@ -120,6 +121,7 @@ def test_every_count_is_that_of_the_commands_and_leads_to_their_names(page, big)
         return sorted(row["device_id"] for row in big.devices if wanted.items() <= row.items())
 
     assert page.inner_text("h1") == f"{big.nodes.counts.failing} GPUs need attention"
+    assert "torn.parquet" in page.inner_text("#notices")
     for verdict in ("fail", "incomplete", "pass"):
         follow("#device-verdicts", f"{len(devices(verdict=verdict)):,} {verdict}")
         assert copy(page) == devices(verdict=verdict)
@@ -158,7 +160,7 @@ def test_a_page_says_that_it_is_narrowed_or_has_grown_old(visit, small):
     )
     assert "Last run 4 days ago" in page.inner_text("#last-run")
     page = visit(small.sound)
-    assert page.inner_text("#scope") == "Narrowed by --node sound: 2 of 31 GPUs."
+    assert page.inner_text("#scope") == "Narrowed by --node sound: 2 of 32 GPUs."
     assert page.inner_text("h1") == "Every GPU on this page passes"
     assert (page.get_attribute("#verdict", "class"), page.is_visible("#age")) == ("pass", False)
     page.clock.set_fixed_time(datetime.now(UTC) + timedelta(days=4, hours=1))
@@ -358,6 +360,13 @@ def test_stored_text_stays_text_and_no_rack_is_made_up(visit, small):
     assert page.locator("img").count() == 0
 
 
+def test_a_device_with_no_node_has_a_view_and_makes_no_node(visit, small):
+    page = visit(small.text)
+    assert page.inner_text("#node-verdicts p") == f"{len(small_fleet.NODES) + 4} nodes"
+    look_up(page, "GPU-99x")
+    assert page.inner_text("#lookup h2").split() == ["GPU-99x", "fail", "GPU-99x"]
+
+
 @pytest.mark.parametrize("width", [390, 768])
 def test_every_view_fits_a_narrow_screen(visit, big, width):
     def assert_it_fits():
@@ -388,7 +397,8 @@ def test_the_printed_page_has_every_row_and_column_and_states_its_filter(page, t
 def test_the_printed_sheet_has_every_failure_on_its_first_page(visit, big, tmp_path):
     lines = (f"gpu{node},{'H200' if node == 7 else made.sku_of(8 * node)},8" for node in range(200))
     (order := tmp_path / "<i>order.csv").write_text("\n".join(["node,sku,gpus", *lines]))
-    sheet = fleetbench.acceptance("latest", big.folder, expect=order)
+    with pytest.warns(fleetbench.DamageWarning):
+        sheet = fleetbench.acceptance("latest", big.folder, expect=order)
     page = visit(acceptance.page(sheet), viewport={"width": 390, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     pages = printed(page, tmp_path)
@@ -397,6 +407,7 @@ def test_the_printed_sheet_has_every_failure_on_its_first_page(visit, big, tmp_p
     for words in (
         *("Not accepted 1,600 GPUs:", run_id(made.LAST), "<i>order.csv: 760 x H100-SXM, 8 x H200"),
         "Not run burn, adam",
+        "torn.parquet",
         "FAIL: 8 GPUs, on gpu7: SKU H100-SXM, and not H200.",
         "FAIL: 16 GPUs, on gpu[17-20]/[0,2,4,6]: too slow (heat)",
         f"{made.serial_of(made.WARNED)}: warning: 14 memory rows",

@@ -71,10 +71,6 @@ async function unpackDetails(devices) {
   const lines = byId("details").textContent.split("\n");
   for (const block of new Set(devices.map((device) => Math.floor(device.number / packed.block_devices)))) {
     for (const [i, details] of (await inflate(lines[block])).entries()) {
-      for (const chart of details.charts) {
-        let minute = 0;
-        chart.minutes = chart.steps.map((step) => (minute += step));
-      }
       data.devices[block * packed.block_devices + i].details = details;
     }
   }

@@ -88,7 +88,7 @@ function drawSpreads() {
   const skus = [...Map.groupBy(data.spreads.filter(isChosenSku), (spread) => spread.sku)];
   const cards = html("div", { class: "cards" });
   if (skus.length) show("spread", cards, paged("spread", cards, skus, spreadCard, 8));
-  else show("spread", nothing("No rate has been verified."));
+  else show("spread", nothing(`That takes the rates of two ${NOUN}s of a SKU.`));
 }
 
 const TOKENS = /(?<=-\d+x)\d+(?=x\d)/; // a layer's shape is its outputs x the tokens x its inputs

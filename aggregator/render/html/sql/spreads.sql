@@ -13,7 +13,7 @@ centres AS (
         greatest(2, 350 * (quartiles[2] - quartiles[1]) / median) AS fence_pct,
         least(2 * $widest, 100 * (max(rate) - min(rate)) / median) AS range_pct,
         greatest(0.1, range_pct / 80) AS bin_pct
-    FROM rates GROUP BY spread
+    FROM rates GROUP BY spread HAVING devices > 1
 ),
 placed AS (
     SELECT spread, device_id, 100 * (rate / median - 1) AS pct, bin_pct, fence_pct
