@@ -39,7 +39,7 @@ def read_for(seconds: float, store: str) -> int:
     readings, end = 0, time.monotonic() + seconds
     while time.monotonic() < end:
         done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
+        if done.returncode > 1:  # 1 is a finding
             sys.exit(done.stdout + done.stderr)
         readings += 1
     return readings
