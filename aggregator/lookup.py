@@ -1,6 +1,7 @@
 """Finds the runs and the devices that a user names."""
 
 from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.store.files import is_pruned, run_id_of
 from fleetbench.aggregator.store.pruned import pruned_span
 from fleetbench.plumbing.errors import InputError
 from fleetbench.plumbing.text import abridge
@@ -38,16 +39,11 @@ def find_run(database: Database, name: str) -> str:
 
 def pruned_among(database: Database, run_ids: list[str]) -> list[str]:
     """Those that have lost results to `prune`, or whose verdict rested on lost results."""
-    if not (span := pruned_span(database.store, database.files)):
-        return []
-    rows = database.fetch(
-        """SELECT run_id FROM run_order
-           WHERE run_id IN (SELECT unnest($runs)) AND started_at >= $first AND started_at < $cut_off
-           ORDER BY place""",
-        runs=run_ids,
-        **span._asdict(),
-    )
-    return [row["run_id"] for row in rows]
+    pruned = {run_id_of(name) for name in database.files if is_pruned(name)}
+    if span := pruned_span(database.store, database.files):
+        sql = "SELECT run_id FROM run_order WHERE started_at >= $first AND started_at < $cut_off"
+        pruned |= {row["run_id"] for row in database.fetch(sql, **span._asdict())}
+    return [run_id for run_id in run_ids if run_id in pruned]
 
 
 def whole_runs(database: Database, name: str) -> list[str]:

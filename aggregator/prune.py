@@ -16,19 +16,27 @@ import pyarrow.parquet as pq
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store import compact, parquet, pruned, pruned_imports, snapshot
 from fleetbench.aggregator.store.errors import ExistsError
-from fleetbench.aggregator.store.files import RESULTS, RUNS, Store, run_id_of, successor_of
+from fleetbench.aggregator.store.files import (
+    RESULTS,
+    RUNS,
+    Store,
+    is_pruned,
+    run_id_of,
+    successor_of,
+)
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.arrow import KEY
 
 _SPARE_ROWS = """
     SELECT number, started_at FROM file_keys AS stored JOIN run_order USING (run_id)
-    ANTI JOIN (
-        FROM (FROM needed_results UNION ALL FROM needed_link_results)
-        WHERE run_id IN (SELECT run_id FROM file_keys)
-    ) AS needed
+    ANTI JOIN (FROM ({needed}) WHERE run_id IN (SELECT run_id FROM file_keys)) AS needed
         ON needed.run_id = stored.run_id AND needed.device_id = stored.device_id
             AND needed.case_id IS NOT DISTINCT FROM stored.case_id
             AND needed.impl IS NOT DISTINCT FROM stored.impl
+    WHERE started_at < getvariable('cut_off')"""
+_NEEDED = "FROM needed_results UNION ALL FROM needed_link_results"
+_RUNS_OF_READINGS = """
+    SELECT run_id FROM run_order ANTI JOIN loaded_runs USING (run_id)
     WHERE started_at < getvariable('cut_off')"""
 
 
@@ -44,16 +52,19 @@ class Pruned:
     """The cut-off: no run that began at or after it was touched."""
 
 
-def prune(store: Store, before: datetime, is_dry_run: bool) -> Pruned:
+def prune(store: Store, before: datetime, is_dry_run: bool, only_health: bool = False) -> Pruned:
     if not is_dry_run:
         store.check_writable(RESULTS)
     removed = files = freed_bytes = 0
     with Database(store) as database:
         names = _sound_files(store, database)
         database.set("cut_off", before)
+        if only_health:
+            runs = {row["run_id"] for row in database.fetch(_RUNS_OF_READINGS)}
+            names = [name for name in names if run_id_of(name) in runs and not is_pruned(name)]
         (count,) = database.fetch("SELECT count(*) AS results FROM results")
         for name in names:
-            if smaller := _without_spare_rows(store, name, before, database):
+            if smaller := _without_spare_rows(store, name, before, database, only_health):
                 data, dropped = smaller
                 removed, files = removed + dropped, files + 1
                 freed_bytes += Path(store.local_path(name)).stat().st_size - len(data)
@@ -76,13 +87,14 @@ def _sound_files(store: Store, database: Database) -> list[str]:
 
 
 def _without_spare_rows(
-    store: Store, name: str, before: datetime, database: Database
+    store: Store, name: str, before: datetime, database: Database, only_health: bool
 ) -> tuple[bytes, int] | None:
     """The smaller file, and how many rows it lacks. None if all are needed."""
     path = store.local_path(name)
     keys = pq.read_table(path, columns=list(KEY), partitioning=None)
     database.give("file_keys", keys.append_column("number", [np.arange(len(keys))]))
-    spare = database.arrow(_SPARE_ROWS)
+    needed = "FROM needed_readings" if only_health else _NEEDED
+    spare = database.arrow(_SPARE_ROWS.format(needed=needed))
     if not len(spare):
         return None
     is_kept = np.ones(len(keys), bool)
@@ -94,7 +106,7 @@ def _without_spare_rows(
             parts.append(batch.filter(is_kept[first : (first := first + len(batch))]))
         rows = pa.Table.from_batches(parts, file.schema_arrow).combine_chunks()
     span = pruned.Span(pc.min(spare["started_at"]).as_py(), before)
-    whole_span = pruned.pruned_span(store, [name], span) or span
+    whole_span = None if only_health else pruned.pruned_span(store, [name], span)
     return parquet.encode(pruned.marked(rows, whole_span)), len(spare)
 
 

@@ -143,7 +143,7 @@ def _union_of(rules: list[str]) -> str:
 def _passive_macro() -> str:
     """`is_passive` says whether a row's operation only reads sensors."""
     passive = ", ".join(constant(op) for op, kind in ops.operations().items() if kind.is_passive)
-    return f"CREATE MACRO is_passive(op) AS coalesce(op IN ({passive}), false);"
+    return f"CREATE MACRO is_passive(op) AS op IS NOT NULL AND op IN ({passive});"
 
 
 def _unit_macro() -> Iterator[str]:

@@ -1,6 +1,6 @@
-"""What hourly runs of `--op health` add to a store and to `report findings`, and what `prune` keeps.
+"""What hourly runs of `--op health` cost a store and `report findings`, before and after `prune`.
 
-python benchmarks/hourly_readings.py FOLDER [--nodes 1250] [--days 30]
+python benchmarks/hourly_readings.py FOLDER [--nodes 1250] [--days 7]
 
 The fleet is made up, and is tested once a week. Three GPUs in ten have applications' Xids in their
 logs, and gain one every few days. On one in twenty, the count of thermal slowdown grows each hour.
@@ -80,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--nodes", type=int, default=1250)
-    parser.add_argument("--days", type=int, default=30)
+    parser.add_argument("--days", type=int, default=7)
     given = parser.parse_args()
     store = given.folder.resolve() / f"hourly-{given.nodes}-nodes-{given.days}-days"
     shutil.rmtree(store, ignore_errors=True)
@@ -88,7 +88,7 @@ def main() -> None:
     show("tests alone", store)
     write_readings(store, given.days)
     show("with readings", store)
-    prune = ["prune", "--older-than", "2d", "--store", store]
+    prune = ["prune", "--older-than", "1d", "--only-health", "--store", store]
     subprocess.run([sys.executable, "-m", "fleetbench.cli", *prune], cwd=HERE, check=True)
     show("pruned", store)
 

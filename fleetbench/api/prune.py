@@ -13,10 +13,17 @@ _HOW = "give days, such as 90d, or a past date, such as 2026-12-01"
 
 
 def prune(
-    older_than: str | datetime, store: Location | None = None, *, dry_run: bool = False
+    older_than: str | datetime,
+    store: Location | None = None,
+    *,
+    dry_run: bool = False,
+    only_health: bool = False,
 ) -> Pruned:
-    """Removes the results from before then that no verdict needs, now or after later runs."""
-    return pruning.prune(open_store(store), _cut_off(older_than), dry_run)
+    """Removes the results from before then that no verdict needs, now or after later runs.
+
+    `only_health` removes just the readings of `--op health` that repeat, and leaves tests whole.
+    """
+    return pruning.prune(open_store(store), _cut_off(older_than), dry_run, only_health)
 
 
 def _cut_off(given: str | datetime) -> datetime:

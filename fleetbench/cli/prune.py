@@ -12,6 +12,9 @@ def prune(
     older_than: Annotated[
         str, option("--older-than", "TIME", "Such as 90d, or a date. At least a day ago.")
     ],
+    only_health: Annotated[
+        bool, option("--only-health", None, "Only the readings of `--op health` that repeat.")
+    ] = False,
     dry_run: Annotated[bool, option("--dry-run", None, "Count, and change nothing.")] = False,
     store: StoreOption = None,
 ) -> None:
@@ -19,7 +22,7 @@ def prune(
 
     Baselines, open findings and decisions keep theirs. It is safe beside a run or a report.
     """
-    pruned = fleetbench.prune(older_than, store, dry_run=dry_run)
+    pruned = fleetbench.prune(older_than, store, dry_run=dry_run, only_health=only_health)
     print_text(
         f"{'Would remove' if dry_run else 'Removed'} {plural(pruned.removed, 'result')} from "
         f"{plural(pruned.files, 'file')}, {format_bytes(max(0, pruned.freed_bytes))}. "

@@ -14,7 +14,7 @@ their_results AS MATERIALIZED (
         device_id, place, sw_thermal_s, hw_thermal_s, power_brake_s, ecc_corrected_lifetime,
         pcie_replays_since_load, nvlink_replays, nvlink_recoveries, nvlink_crc_errors,
         ports, port_downs, port_errors, port_symbol_errors,
-        bool_or(status = 'ok' AND NOT is_passive(op)) AS is_verified,
+        bool_or(status = 'ok' AND NOT is_passive(op) AND NOT is_link(op)) AS is_verified,
         bool_or(burn_s > 0 AND was_loaded(op, status)) AS has_burned,
         max(measured_at) AS measured_at, max(trusted_at) AS trusted_at
     FROM telling_results SEMI JOIN suspects USING (device_id)

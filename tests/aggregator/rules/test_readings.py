@@ -8,6 +8,7 @@ import pytest
 import fleetbench
 from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.files import Store
+from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, day, run_id
 from tests.aggregator.rules.fleets import Fleet, Fleets
 
@@ -323,3 +324,25 @@ def test_pruning_takes_the_readings_that_repeat_and_changes_no_finding(store, ju
             assert database.fetch(sql) == judged.fetch(sql)
         sql = "FROM results WHERE device_id = 'clean_readings_end_nothing_that_takes_load/7'"
         assert (len(judged.fetch(sql)), len(database.fetch(sql))) == (22, 5)
+
+
+def test_pruning_only_health_leaves_tests_whole_and_open_to_questions(tmp_path):
+    history = History(tmp_path)
+    for hour in range(8):
+        fleet = Fleet(history, "H100")
+        if hour == 3:
+            fleet.add(range(4), hours(hour))
+        else:
+            read(fleet, hours(hour), range(3))
+            read(fleet, hours(hour), 3, remap_failed=hour > 4)
+        history.save()
+        (file,) = tmp_path.glob("results/?.parquet")
+        file.rename(file.with_stem(run_id(*hours(hour))))
+    pruned = fleetbench.prune("1d", tmp_path, only_health=True)
+    assert (pruned.removed, pruned.kept) == (13, 19)
+    assert fleetbench.prune("1d", tmp_path, only_health=True).removed == 0
+    (found,) = fleetbench.findings(tmp_path).rows
+    assert (found["cause_code"], found["since"]) == ("remap_failed", day(*hours(5)))
+    assert fleetbench.coverage(tmp_path, run="latest").coverage[0]["verified"] == 4
+    with pytest.raises(InputError, match="was pruned"):
+        fleetbench.coverage(tmp_path, run=run_id(*hours(2)))
