@@ -7,6 +7,7 @@ logs, and gain one every few days. On one in twenty, the count of thermal slowdo
 """
 
 import argparse
+import resource
 import shutil
 import subprocess
 import sys
@@ -72,8 +73,10 @@ def show(what: str, store: Path) -> None:
     files = list(store.glob("results/**/*.parquet"))
     rows = sum(pa.parquet.read_metadata(file).num_rows for file in files)
     mb = sum(file.stat().st_size for file in files) / 1e6
-    seconds, gb = measure(HERE, "-m", "fleetbench.cli", "report", "findings", "--store", store)
-    print(f"{what:16}{rows:12,} rows {mb:6.0f} MB; findings: {seconds:5.1f} s, {gb:.2f} GB")
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    _, gb = measure(HERE, "-m", "fleetbench.cli", "report", "findings", "--store", store)
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    print(f"{what:16}{rows:12,} rows {mb:6.0f} MB; findings: {seconds:5.1f} s of CPU, {gb:.2f} GB")
 
 
 def main() -> None:
