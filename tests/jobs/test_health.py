@@ -2,6 +2,7 @@
 
 import fleetbench
 from fleetbench.aggregator.render import coverage, run_summary
+from fleetbench.cli import main
 from fleetbench.schemas.result import Outcome, Status, Telemetry
 from tests.scripted import column
 
@@ -41,3 +42,14 @@ def test_a_reading_passes_or_fails_a_run_and_stands_in_for_no_test(cluster, hook
     assert "could not be remapped" in hook.texts[-1]
     assert column("SELECT verdict FROM devices ORDER BY node") == ["incomplete", "fail"]
     assert fleetbench.coverage(run="latest").run_id == tested.run_id
+
+
+def test_readings_survive_an_export_and_an_import(cluster, tmp_path, capfd):
+    cluster.has(n1="A100")
+    ports = {"ports": ("a/1", "b/1"), "port_gbps": (400, 0), "port_downs": (None, 2)}
+    read(cluster, [Outcome(Status.OK, telemetry=Telemetry(hw_thermal_s=0.5, **ports))])
+    main(["query", "FROM results", "--format", "csv"])
+    (tmp_path / "export.csv").write_text(capfd.readouterr().out)
+    fleetbench.import_results(tmp_path / "export.csv", store=tmp_path / "other")
+    sql = "SELECT op, status, hw_thermal_s, COLUMNS('^port') FROM results"
+    assert fleetbench.query(sql, tmp_path / "other") == fleetbench.query(sql)

@@ -257,12 +257,20 @@ def freshness(fleet):
     read(fleet, hours(31, night=78), 0, status="pending")
 
 
+def placeholders(fleet):
+    """A search for devices hangs once: in a reading on one node, and in a test on the other."""
+    read(fleet, hours(1), 0, sku=None, status="timeout")
+    fleet.add(8, NIGHT, sku=None, status="timeout")
+    read(fleet, hours(2), [1, 9])
+
+
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     history = History(tmp_path_factory.mktemp("store"), noise=0)
     for name, (build, _) in FLEETS.items():
         build(Fleet(history, name))
     freshness(Fleet(history, "freshness"))
+    placeholders(Fleet(history, "placeholders"))
     return history.save()
 
 
@@ -304,6 +312,11 @@ def test_a_reading_verifies_nothing_and_to_miss_one_is_no_gap(judged):
     assert not judged.fetch("FROM coverage WHERE case_id = 'health'")
     (run,) = judged.fetch("FROM runs WHERE run_id = $id", id=run_id(*hours(29, night=78)))
     assert (run["verified"], run["read"]) == (0, 3)
+
+
+def test_a_reading_ends_a_placeholder_only_if_a_reading_made_it(judged):
+    rows = judged.fetch("FROM devices WHERE sku IS NULL")
+    assert [row["device_id"] for row in rows] == ["placeholders/8"]
 
 
 def test_a_report_gives_the_share_verified_and_the_overdue_nodes(store):
