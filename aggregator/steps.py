@@ -28,8 +28,12 @@ VIEWS = (
 )
 # Dozens of steps read these two views, and DuckDB plans a view anew each time that it is named.
 _LOADED = ("results", "counted")
-# Planning this rule adds a fifth to the time for a small store, and most stores have no links.
-_LINK_RULE, _ANY_LINK_RESULT = "bad_links", "SELECT 1 FROM results WHERE link_round > 0 LIMIT 1"
+# These rules take long to plan, and find nothing in a store that has none of these rows.
+_NEEDS = {
+    "bad_links": "results WHERE link_round > 0",
+    "growing_counters": "counting_devices",
+    "weak_ports": "device_facts WHERE ports IS NOT NULL",
+}
 # What a rule may give. The first eight it must.
 _RULE_COLUMNS = {
     **dict.fromkeys(("device_id", "kind", "severity", "action", "cause_code", "cause"), "TEXT"),
@@ -86,16 +90,17 @@ class Steps:
 
     def _make_rules(self) -> list[str]:
         """Ahead of their union, which would plan all the earlier ones again for each it lacks."""
-        rules = _rules()
-        if not (self._makes_every_rule or self._has_links()):
-            rules.remove(_LINK_RULE)
+        rules = [rule for rule in _rules() if self._makes_every_rule or self._may_find(rule)]
         for rule in rules:
             if rule not in self.made:
                 self._make(rule)
         return rules
 
-    def _has_links(self) -> bool:
-        return bool(self.run(lambda: self._connection.execute(_ANY_LINK_RESULT).fetchall()))
+    def _may_find(self, rule: str) -> bool:
+        if rule not in _NEEDS:
+            return True
+        sql = f"SELECT 1 FROM {_NEEDS[rule]} LIMIT 1"
+        return bool(self.run(lambda: self._connection.execute(sql).fetchall()))
 
 
 def missing_name(error: Exception) -> str | None:

@@ -158,3 +158,14 @@ def test_the_gate_passes_the_events_that_a_return_has_cleared_until_a_reboot(fle
     assert (fleet.scheduler.out, fleet.gate("n1").ok) == ([], True)
     monkeypatch.setattr(time, "clock_gettime", lambda _: 0)
     assert not fleet.gate("n1").ok
+
+
+def test_a_reading_drains_a_busy_node_and_a_clean_one_does_not_return_it(fleet):
+    fleet.has("n1").sensors["GPU-n1-1"] = Telemetry(remap_pending=True)
+    fleet.submit(op="health")
+    assert fleet.scheduler.out == ["n1"]
+    fleet.sensors["GPU-n1-1"] = Telemetry(remap_pending=False)
+    assert fleet.submit(op="health").ok
+    assert fleet.scheduler.out == ["n1"]
+    fleet.submit(suspects=True)
+    assert fleet.scheduler.out == []

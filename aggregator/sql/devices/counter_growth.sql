@@ -2,14 +2,7 @@
 -- reading before. A total that falls was reset, and did not grow. The rows begin at the last run
 -- that verified the device and saw no more than usual growth, as that ends what came before.
 CREATE TABLE counter_growth AS
-WITH suspects AS MATERIALIZED (
-    SELECT DISTINCT device_id FROM telling_results
-    WHERE sw_thermal_s > 0 OR hw_thermal_s > 0 OR power_brake_s > 0 OR ecc_corrected_lifetime > 0
-        OR pcie_replays_since_load > 0
-        OR nvlink_replays > 0 OR nvlink_recoveries > 0 OR nvlink_crc_errors > 0
-        OR ports IS NOT NULL AND list_max(port_downs || port_errors || port_symbol_errors) > 0
-),
-their_results AS MATERIALIZED (
+WITH their_results AS MATERIALIZED (
     SELECT
         device_id, place, sw_thermal_s, hw_thermal_s, power_brake_s, ecc_corrected_lifetime,
         pcie_replays_since_load, nvlink_replays, nvlink_recoveries, nvlink_crc_errors,
@@ -17,7 +10,7 @@ their_results AS MATERIALIZED (
         bool_or(status = 'ok' AND NOT is_passive(op) AND NOT is_link(op)) AS is_verified,
         bool_or(burn_s > 0 AND was_loaded(op, status)) AS has_burned,
         max(measured_at) AS measured_at, max(trusted_at) AS trusted_at
-    FROM telling_results SEMI JOIN suspects USING (device_id)
+    FROM telling_results SEMI JOIN counting_devices USING (device_id)
     GROUP BY ALL
 ),
 each_port AS (
