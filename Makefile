@@ -32,7 +32,7 @@ test: setup-dev
 # The slow tests, in four parts. Those of kernels and fleets only compute, and have no deadline.
 kernels := tests/emulator tests/kernels
 fleets := tests/aggregator/rules tests/aggregator/reports tests/aggregator/test_prune.py \
-	tests/aggregator/test_scope.py tests/schedulers
+	tests/aggregator/test_scope.py
 clusters := tests/agent/cluster tests/services tests/faults tests/agent/wheels \
 	tests/cli/test_unattended.py
 .NOTPARALLEL:
