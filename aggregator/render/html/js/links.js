@@ -22,9 +22,9 @@ function heatMap({ title, is_path, minute, names, rates }) {
     ...columns.map((column) => linkCell(own.find((cell) => cell.column === column), is_path ? cells : own)),
   ];
   const lines = sorted([...Map.groupBy(cells, (cell) => cell.row)], ([name]) => name).map(line);
-  const heading = (column) => (!is_path && nodesByName.has(column) ? link({ node: column }, column) : column);
+  const heading = (column) => (is_path ? `to ${column}` : nodesByName.has(column) ? link({ node: column }, column) : column);
   const caption = html("figcaption", {}, html("b", {}, title), notes("GB/s", [...new Set(cells.map((cell) => cell.kind))], day(minute)));
-  return html("figure", {}, caption, plainTable([is_path ? "To" : "Test", ...columns.map(heading)], lines, is_path ? "matrix paths" : "matrix"));
+  return html("figure", {}, caption, plainTable([is_path ? "From" : "Test", ...columns.map(heading)], lines, is_path ? "matrix paths" : "matrix"));
 }
 
 /** The maps stand in the details of the node's first device. */

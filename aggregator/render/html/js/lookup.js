@@ -66,11 +66,11 @@ function incidentBlock(incidents, isOfNode) {
       { class: "incident" },
       incident.closed === "open" ? chip("open", "fail") : chip("closed", "quiet"),
       isOfNode && [who(incident), ": "],
-      incident.cause,
+      `${incident.kind}: ${incident.cause}`,
       notes(
         `opened ${incident.opened.slice(0, 10)}`,
         incident.closed !== "open" && incident.closed,
-        `${incident.kind}, to ${incident.action}`,
+        `action: ${incident.action}`,
         incident.drained !== "-" && `drained ${incident.drained}`,
       ),
     );
