@@ -4,6 +4,7 @@ import fleetbench
 from fleetbench.aggregator.render import coverage, run_summary
 from fleetbench.cli import main
 from fleetbench.schemas.result import Outcome, Status, Telemetry
+from tests import standin
 from tests.scripted import column
 
 SOUND = Outcome(Status.OK, telemetry=Telemetry(remap_failed=False))
@@ -53,3 +54,12 @@ def test_readings_survive_an_export_and_an_import(cluster, tmp_path, capfd):
     fleetbench.import_results(tmp_path / "export.csv", store=tmp_path / "other")
     sql = "SELECT op, status, hw_thermal_s, COLUMNS('^port') FROM results"
     assert fleetbench.query(sql, tmp_path / "other") == fleetbench.query(sql)
+
+
+def test_run_reads_a_gpu_that_it_finds_busy_as_it_does_with_the_operation(monkeypatch):
+    for name, value in standin.environment("A100", faults="0:open=busy,0:health=sick").items():
+        monkeypatch.setenv(name, value)
+    report = fleetbench.run(op=["health", "alu"], wait=0)
+    assert [row["action"] for row in report.device_findings] == ["replace"]
+    rows = fleetbench.query("SELECT op, status, remap_failed FROM results ORDER BY op")
+    assert [tuple(row.values()) for row in rows] == [("alu", "busy", True), ("health", "ok", True)]
