@@ -1,5 +1,6 @@
 """A Slurm cluster: its controller on one host, and four nodes with two stand-in cards each."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -69,8 +70,8 @@ class Slurm(Hosts):
         super().__init__(as_root=True)
         self.shared, self.store = shared, shared / "store"
         for daemon in (usr / "sbin").glob("*-wlm"):
-            if not (link := daemon.with_name(daemon.name.removesuffix("-wlm"))).exists():
-                link.symlink_to(daemon.name)
+            with contextlib.suppress(FileExistsError):
+                daemon.with_name(daemon.name.removesuffix("-wlm")).symlink_to(daemon.name)
         self._write_files()
         variables = {
             "SLURM_CONF": f"{shared}/slurm.conf",

@@ -22,6 +22,7 @@ from tests.services.waiting import until
 pytestmark = pytest.mark.slow
 
 CARDS = {"n1": "L4,L4", "n2": "L4,L4"}
+JOB_S = 11  # the scheduler tries a pod again only after 10 s, however high its priority
 _numbers = itertools.count()
 
 
@@ -83,10 +84,10 @@ def left_behind(api):
 def full_queue(api):
     def top_up():
         for _ in range(3 - len(pods(api, "job", "Pending"))):
-            job(api, 5)
+            job(api, JOB_S)
 
     for _ in range(4):
-        job(api, 5)
+        job(api, JOB_S)
     return repeating(top_up, 2)
 
 
