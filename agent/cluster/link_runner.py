@@ -15,6 +15,7 @@ from fleetbench.agent.links.steps import Part
 from fleetbench.schemas.device import Access
 from fleetbench.schemas.result import Outcome, Status
 
+_TOUCH_S = 1.0
 _TAKEN = "another Ray job held some of the node's GPUs, and a link test needs all that are chosen"
 
 
@@ -55,6 +56,7 @@ class RaySide(Side):
     async def close(self) -> None:
         with self._leases:
             if self._actor:
+                self._watch.cancel()
                 await self._call("close")
 
     async def _take(self) -> Outcome | None:
@@ -69,8 +71,14 @@ class RaySide(Side):
         async with asyncio.timeout(failures.patience_s(self._options)):
             masks = [await lease.actor.mask.remote() for lease in leases[1:]]
             await leases[0].actor.begin_links.remote(self._part, self._options, masks)
-        self._actor = leases[0].actor
+        self._actor, self._watch = leases[0].actor, asyncio.create_task(self._keep_in_touch())
         return None
+
+    async def _keep_in_touch(self) -> None:
+        """An actor that is not called ends itself, and a slow partner may keep it idle for long."""
+        while not self._failure:
+            await asyncio.sleep(_TOUCH_S)
+            await self._call("look")
 
     async def _call(self, method: str, *arguments: object) -> Any:
         limit_s = failures.patience_s(self._options)

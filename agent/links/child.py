@@ -84,7 +84,8 @@ class _Gpus:
         outcomes = {
             name: procedure.outcome(ranks[name]) for name in step.reporting if name in ranks
         }
-        _require_idle(own)
+        if all(each.status is Status.OK for each in outcomes.values()):  # no job excuses wrong data
+            _require_idle(own)
         self._last = procedure
         return {name: self._with_health(name, outcome) for name, outcome in outcomes.items()}
 

@@ -179,8 +179,10 @@ class _MeetingRun:
             request = Run(step.case, step.members, tuple(step.rows), meeting)
             replies = await self._ask(dict.fromkeys(self._sides, request))
         await self._recover(replies, is_step=True)
-        if not self._busy:
-            self._finish(step, {name: self._row(name, replies) for name in step.rows})
+        rows = {name: self._row(name, replies) for name in step.rows}
+        # A step that found a node busy is tried again, unless that would lose a wrong result.
+        if not self._busy or any(row.status is Status.WRONG for row in rows.values()):
+            self._finish(step, rows)
 
     async def _ask(self, requests: Mapping[NodeKey, Request]) -> dict[NodeKey, Reply]:
         """A node whose partner has failed in a step would wait for it for ever, and is halted."""

@@ -32,15 +32,15 @@ def with_partners(plan: Plan, chosen: Sequence[Target], is_named: bool) -> Plan:
     of their nodes then join them, and so do the neighbours of those nodes. `is_named` says whether
     the user asked for the operations by name.
     """
-    wanted: defaultdict[LinkCase, list[Target]] = defaultdict(list)
+    wanted: dict[str, tuple[LinkCase, list[Target]]] = {}
     for target in plan:
         for case in target.cases:
-            if isinstance(case, LinkCase):
-                wanted[case].append(target)
+            if isinstance(case, LinkCase):  # by id, as suspects may have one case on several seeds
+                wanted.setdefault(case.id, (case, []))[1].append(target)
     if not wanted:
         return plan
     placed: list[tuple[str, LinkCase]] = []
-    for case, targets in wanted.items():
+    for case, targets in wanted.values():
         able = by_node(t for t in chosen if _has_room(t, case) and not _refusal(t, is_named))
         due = {node_key(target) for target in targets if not target.device.fault}
         steps = list(_first_rounds(case, able, due))

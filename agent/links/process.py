@@ -51,7 +51,9 @@ class LinkProcess:
         if part.is_alone:  # NCCL's ranks meet through a socket, which then need not face outwards
             self._environment.setdefault("NCCL_SOCKET_IFNAME", "lo")
         self._held = contextlib.ExitStack()
-        self._rival = take_turn(node, options, self._held)
+        rival = take_turn(node, options, self._held)
+        self._refusal = Outcome(Status.BUSY, rival) if rival else None
+        """Why no more requests are taken."""
         self._slurm = self._held.enter_context(contextlib.closing(SlurmWatch(node, lambda: None)))
         self._log_file = self._held.enter_context(
             tempfile.NamedTemporaryFile("r", errors="replace", prefix="fleetbench-nccl-")  # noqa: SIM115
@@ -59,14 +61,14 @@ class LinkProcess:
         self._log, self._begun = NcclLog(), Begun()
         self._child: Child | None = None
         self._step: Run | None = None
-        self._is_stuck, self._give_up_at = False, 0.0
+        self._give_up_at = 0.0
 
     def exchange(self, request: Request | None) -> Reply | None:
         """Sends a request, if given one, and waits a second for the reply, which may not come."""
         try:
             if request:
                 self._step, self._begun = request if isinstance(request, Run) else None, Begun()
-                if refusal := self._refusal():
+                if refusal := self.look():
                     return self._fail(refusal)
                 self._send(request)
             return self._receive()
@@ -75,6 +77,14 @@ class LinkProcess:
         except CrashError as error:
             return self._fail(Outcome(Status.ERROR, f"the link test's process {error}"))
 
+    def look(self) -> Outcome | None:
+        """Ends the child if Slurm has given a GPU away. Call it between requests too."""
+        taken = map(self._slurm.why_taken, self._devices.values())
+        if not self._refusal and (reason := next(filter(None, taken), None)):
+            self._refusal = Outcome(Status.BUSY, reason)
+            self._end(0)
+        return self._refusal
+
     def halt(self) -> Reply:
         """Ends the child, as its partner has failed."""
         return self._fail(Outcome(Status.PENDING))
@@ -82,13 +92,6 @@ class LinkProcess:
     def close(self) -> None:
         self._end(0 if self._step else _CLOSE_S)
         self._held.close()
-
-    def _refusal(self) -> Outcome | None:
-        if self._is_stuck:
-            return unkillable()
-        taken = map(self._slurm.why_taken, self._devices.values())
-        reason = self._rival or next(filter(None, taken), None)
-        return Outcome(Status.BUSY, reason) if reason else None
 
     def _send(self, request: Request) -> None:
         self._give_up_at = time.monotonic() + (self._patience_s if self._child else START_S)
@@ -109,11 +112,11 @@ class LinkProcess:
         return self._options.timeout_s + nbytes / _SLOWEST_BYTES_PER_S
 
     def _receive(self) -> Reply | None:
-        assert self._child
         turn_ends_at = time.monotonic() + _TURN_S
         while time.monotonic() < turn_ends_at:
-            if refusal := self._refusal():
+            if refusal := self.look():
                 return self._fail(refusal)
+            assert self._child
             try:
                 message: Reply | Begun | None = self._child.receive(_LOOK_S)
             except SilenceError:
@@ -137,7 +140,7 @@ class LinkProcess:
     def _end(self, grace_s: float) -> None:
         child, self._child = self._child, None
         if child and not child.end(grace_s):
-            self._is_stuck = True
+            self._refusal = unkillable()
 
     def _complete(self, reply: Reply) -> Reply:
         step, self._step = self._step, None

@@ -26,13 +26,12 @@ class Network(fleetbench.Progress):
     def __init__(self, fleet, folder):
         self.fleet, self._folder, self._present, self._doomed = fleet, folder, set(), []
 
-    def fill(self):
-        for name in sorted({f"n{number}" for number in range(8)} - self._present):
+    def fill(self, count):
+        for name in sorted({f"n{number}" for number in range(count)} - self._present):
             self.fleet.ask("add", name, CARDS, STANDIN_FABRIC=str(self._folder))
             self._present.add(name)
 
     def submit(self, faults, **keywords):
-        self.fill()
         self._doomed = [f"n{n}" for n, each in faults.items() if each.get("stops") == "die"]
         text = json.dumps({f"n{number}": each for number, each in faults.items()})
         (self._folder / "faults.json").write_text(text.replace('"die"', '"hang"'))
@@ -59,6 +58,7 @@ def network(tmp_path_factory):
 
 
 def check(network, scene):
+    network.fill(8)
     is_hang = any(each.get("stops") == "hang" for each in scene.faults.values())
     report = network.submit(scene.faults, **({"timeout": 20} if is_hang else {}))
     assert named(fleetbench.query("FROM findings"), "n") == scene.named
@@ -67,7 +67,8 @@ def check(network, scene):
 
 def test_chosen_gpus_run_beside_a_job_and_a_whole_node_waits_for_it(network):
     chosen = {"all_nodes": False, "suite": None, "op": "peer-copy", "wait": 0}
-    network.fill()
+    network.fill(1)
+    gpus = network.fleet.ask("free_gpus")
     assert network.fleet.ask("occupy", "n0") == 0
     try:
         network.submit({}, **chosen, gpu="n0/2,n0/5", tag="two")
@@ -79,7 +80,7 @@ def test_chosen_gpus_run_beside_a_job_and_a_whole_node_waits_for_it(network):
         ("all", "busy", 56),
         ("two", "ok", 2),
     ]
-    eventually(lambda: network.fleet.ask("free_gpus") == 64)
+    eventually(lambda: network.fleet.ask("free_gpus") == gpus)
 
 
 @pytest.mark.parametrize("name", EVERY_SCENE)
@@ -87,6 +88,7 @@ def test_each_fault_alone_is_named(network, name):
     if name != "split":
         check(network, SCENES[name])
         return
+    network.fill(8)
     network.submit(SPLIT)
     found = fleetbench.query("SELECT DISTINCT cause_code, action FROM findings")
     assert found == [{"cause_code": "network", "action": "configure"}]

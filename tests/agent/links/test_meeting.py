@@ -129,6 +129,16 @@ def test_a_member_that_fails_gives_rows_to_all(measure, faults, own, partners):
     assert own == "no_library" or found["a-0", "gpus2"].route.link_kind == "infiniband"
 
 
+def test_a_node_that_slurm_gives_to_a_job_stops_at_once(measure, monkeypatch, tmp_path):
+    def why_taken(watch, device):
+        has_begun = (tmp_path / standin_links.STOPPED).exists()
+        return "a job has it" if has_begun and device.uuid == "GPU-a-0" else None
+
+    monkeypatch.setattr("fleetbench.agent.slurm_gpus.SlurmWatch.why_taken", why_taken)
+    found = measure("all-to-all", 1, timeout_s=3600, b={"stops": "hang"})
+    assert codes(found) == {("a-0", "gpus2"): "in_use", ("b-0", "gpus2"): "partner_busy"}
+
+
 def scripted(nodes, gpus, faults, **options):
     cluster = LinkCluster()
     cluster.faults = faults

@@ -10,6 +10,7 @@ from fleetbench.agent.links.pairing import ring, with_partners
 from fleetbench.agent.planning import plan
 from fleetbench.agent.selection import Selection
 from fleetbench.plumbing.errors import InputError
+from fleetbench.schemas.case import DRAWN_SEEDS
 from fleetbench.schemas.device import Fault, Node
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
@@ -68,6 +69,15 @@ def test_amd_cards_take_part_only_when_the_operation_is_named():
     nodes = [node("a", "Navi4,Navi4")]
     assert all("--op" in case.place.refusal for case in placed(nodes)["a-0"])
     assert placed(nodes, True, op="peer-copy")["a-0"][0].partner_ids == ("GPU-a-1",)
+
+
+def test_one_case_on_two_seeds_runs_once():
+    one, other = plan([node("a", "H100,H100")], cases(op="peer-copy"), Catalogue(), Selection())
+    mixed = [
+        dataclasses.replace(target, cases=(dataclasses.replace(target.cases[0], seed=seed),))
+        for target, seed in zip((one, other), DRAWN_SEEDS, strict=False)
+    ]
+    assert [len(target.cases) for target in with_partners(mixed, mixed, True)] == [1, 1]
 
 
 def test_link_cases_come_after_a_devices_own():
