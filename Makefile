@@ -20,7 +20,7 @@ by_file = -n $(JOBS) --dist loadfile --no-loadscope-reorder
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow test-stories test-fleets test-kernels test-clusters test-matrix \
-	test-amd lint test-install test-cuda12 test-oldest setup setup-dev tools
+	test-amd test-links lint test-install test-cuda12 test-oldest setup setup-dev tools
 
 run: setup
 	"$(bin)/fleetbench" submit --all-nodes $(ARGS)
@@ -59,6 +59,13 @@ test-matrix: setup-dev
 test-amd: GPU = rocm
 test-amd: setup-dev
 	TEST_BACKEND=hip $(pytest) -m amd --require-cards $(ARGS)
+
+# For the owner of two or more GPUs. It installs the NCCL that goes with the CUDA extra, if any.
+pip := "$(bin)/python" -m pip --quiet --disable-pip-version-check
+test-links: setup-dev
+	! $(pip) show nvidia-cublas 2>/dev/null || $(pip) install nvidia-nccl-cu13
+	! $(pip) show nvidia-cublas-cu12 2>/dev/null || $(pip) install nvidia-nccl-cu12
+	TEST_LINKS=1 $(pytest) tests/gpu/test_links.py tests/gpu/test_link_data.py --require-cards $(ARGS)
 
 lint: setup-dev
 	"$(bin)/ruff" check

@@ -92,6 +92,18 @@ def test_the_batch_script_drains_a_node_with_a_wrong_result(slurm):
     assert slurm.out() == []
 
 
+def test_the_batch_script_tests_the_links_of_its_allocation(slurm):
+    (slurm.shared / "faults.json").write_text("{}")
+    alike = ("--partition=gated", "--nodes=2", "--gpus-per-node=2")
+    export, work = f"--export=ALL,STANDIN_FABRIC={slurm.shared}", ("--suite", "links")
+    job = slurm.submit(export, *alike, SCRIPT, *work, "--message-size", "64KiB")
+    assert slurm.exit_code(job) == 0
+    sql = f"""SELECT op, status, count(*) FROM results WHERE tag = 'slurm-{job}'
+        GROUP BY ALL ORDER BY ALL"""
+    rows = [tuple(row.values()) for row in fleetbench.query(sql, slurm.store)]
+    assert rows == [("all-reduce", "ok", 4), ("all-to-all", "ok", 8), ("peer-copy", "ok", 4)]
+
+
 def test_a_ray_that_cannot_start_is_exit_code_3(slurm):
     job = slurm.submit("--export=ALL,RAY_TMPDIR=/dev/null", *BOTH_NODES)
     assert slurm.exit_code(job) == 3
