@@ -80,6 +80,8 @@ class _Side(Side):
         if stop:
             code = ReasonCode.LINK_ERROR if stop == "error" else ReasonCode.CRASH
             return self._fail(Outcome(Status.ERROR, f"an {stop}", reason_code=code))
+        if far and self._fabric.stop_of(far) == "hang":  # which NCCL notices once that is killed
+            return self._fail(Outcome(Status.ERROR, "it left", reason_code=ReasonCode.LINK_ERROR))
         if far and self._fabric.stop_of(far):
             return None
         return Reply({name: self._outcome(name, cards) for name in self._rows()})

@@ -103,7 +103,9 @@ class _MeetingRun:
             async with slots.taken(len(self._parts)):
                 wait_until = wait_until or time.monotonic() + self._wait_s()
                 pause_s = await self._attempt()
-            if not self._left or (left_s := wait_until - time.monotonic()) <= 0:
+            # Soon after an attempt that held the GPUs, another would only meet its own lease.
+            left_s = wait_until - time.monotonic()
+            if not self._left or left_s <= (_LEAST_WAIT_S if self._open else 0):
                 break
             await asyncio.sleep(min(pause_s, left_s))
         for node, outcome in self._busy.items():
@@ -225,10 +227,13 @@ class _MeetingRun:
         if not _may_be_partners_fault(outcome):
             return outcome
         for other, reply in replies.items():
-            if other != node and reply.failure and not _may_be_partners_fault(reply.failure):
-                return _changed(outcome, _for_partner(other[0], reply.failure))
-            if other != node and reply.failure and outcome.status is Status.PENDING:
-                return _changed(outcome, reply.failure)
+            if other == node or not (cause := reply.failure):
+                continue
+            if not _may_be_partners_fault(cause):
+                return _changed(outcome, _for_partner(other[0], cause))
+            # Killing a process that hangs gives its partner an error, which is no second fault.
+            if cause.status is Status.TIMEOUT or outcome.status is Status.PENDING:
+                return _changed(outcome, cause)
         return outcome
 
     def _refuse(self, step: Step) -> None:

@@ -71,7 +71,7 @@ def test_chosen_gpus_run_beside_a_job_and_a_whole_node_waits_for_it(network):
     gpus = network.fleet.ask("free_gpus")
     assert network.fleet.ask("occupy", "n0") == 0
     try:
-        network.submit({}, **chosen, gpu="n0/2,n0/5", tag="two")
+        network.submit({}, **chosen, gpu="n0/1,n0/3", tag="two")
         network.submit({}, **chosen, node="n0", tag="all")
     finally:
         network.fleet.ask("vacate")
