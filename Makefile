@@ -65,7 +65,7 @@ pip := "$(bin)/python" -m pip --quiet --disable-pip-version-check
 test-links: setup-dev
 	! $(pip) show nvidia-cublas 2>/dev/null || $(pip) install nvidia-nccl-cu13
 	! $(pip) show nvidia-cublas-cu12 2>/dev/null || $(pip) install nvidia-nccl-cu12
-	TEST_LINKS=1 $(pytest) tests/gpu/test_links.py tests/gpu/test_link_data.py --require-cards $(ARGS)
+	TEST_LINKS=1 $(pytest) -m "" tests/gpu/test_link*.py --require-cards $(ARGS)
 
 lint: setup-dev
 	"$(bin)/ruff" check

@@ -18,7 +18,7 @@ from tests.agent.harness import eventually, processes_with
 from tests.gpu import linked_card
 from tests.gpu.card import BACKEND, CARD, IS_AMD, ON_CARD
 
-pytestmark = ON_CARD
+pytestmark = [ON_CARD, pytest.mark.slow]
 IS_ASKED_FOR = "TEST_LINKS" in os.environ
 ON_SEVERAL = pytest.mark.skipif(not IS_ASKED_FOR, reason="`make test-links` runs it, on all cards")
 SIZE, TIMEOUT_S = "64MiB", 10
