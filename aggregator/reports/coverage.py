@@ -19,7 +19,7 @@ _COVERAGE_ORDER = (
     "impl <> 'fleetbench', impl"
 )
 _TRIED = """device_id, node, pci_bus_id, vendor, sku, case_id, impl, op, dtype, out_dtype, pipe,
-    status, reason, rate, pct_of_peak"""
+    status, reason, reason_code, rate, pct_of_peak"""
 # A failure is listed while its finding is open. A busy device that is not stale is excused.
 _TROUBLES = """
     WITH open_cases AS (
@@ -29,11 +29,11 @@ _TROUBLES = """
     SELECT tried.status, tried.reason, tried.node, device_id,
         any_value(tried.pci_bus_id) AS pci_bus_id,
         list([case_id, impl] ORDER BY case_id, impl <> 'fleetbench', impl) AS cases,
-        tried.status = 'busy' AND NOT stale AS excused
+        is_occupied(tried.status, tried.reason_code) AND NOT stale AS excused
     FROM tried JOIN shown_devices USING (device_id)
     LEFT JOIN open_cases USING (device_id, case_id, impl)
     WHERE verdict IS NOT NULL AND (is_missing(tried.status) OR is_failed(tried.status) AND is_open)
-    GROUP BY tried.status, tried.reason, tried.node, device_id, stale
+    GROUP BY tried.status, tried.reason, tried.node, device_id, excused
     ORDER BY tried.status <> 'wrong', is_missing(tried.status), tried.status <> 'lost',
         tried.status, tried.reason, tried.node, pci_bus_id, device_id"""
 

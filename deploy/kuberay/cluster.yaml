@@ -44,7 +44,19 @@ spec:
               limits: {cpu: "1", memory: 3Gi}
             volumeMounts:
               - {name: metrics, mountPath: /metrics}
-          # Serves that file.
+          # Readings that only repeat would slow every report down.
+          - name: pruner
+            image: fleetbench:cuda
+            command: [sh, -c]
+            args:
+              - while true; do fleetbench prune --older-than 2d --only-health; sleep 86400; done
+            envFrom:
+              - secretRef: {name: fleetbench}
+            env:
+              - {name: FLEETBENCH_STORE, value: "s3://fleetbench/results"}
+            resources:
+              limits: {cpu: "1", memory: 3Gi}
+          # Serves the metrics' file.
           - name: exporter
             image: prom/node-exporter:v1.8.2
             args:

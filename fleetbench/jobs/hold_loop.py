@@ -11,6 +11,7 @@ from fleetbench.agent.executor import seconds_until
 from fleetbench.agent.result_tracker import DEADLINE_PASSED, TICK_S
 from fleetbench.jobs.visit import Run, Visit
 from fleetbench.plumbing.errors import RunError
+from fleetbench.plumbing.text import abridge
 from fleetbench.plumbing.threads import in_thread
 from fleetbench.schedulers.hold_queue import POLL_S, HoldQueue, Need
 from fleetbench.schedulers.holds import Holder
@@ -71,13 +72,18 @@ class HoldLoop:
                 if not seconds_until(deadline_at):
                     return
                 ended.result()
-                visit = self._visits.pop(ended)
-                done = [node for node in visit.hold.nodes if not self._run.roster.left_on(node)]
-                if visit.hold.ask.is_gang and len(done) < len(visit.hold.nodes):
-                    done = []  # they are each other's partners
-                queue.finish(visit.hold, done, visit.is_useful, visit.failure)
+                self._finish(queue, self._visits.pop(ended))
                 poll_at = 0.0  # which releases it
             queue.check()
+
+    def _finish(self, queue: HoldQueue, visit: Visit) -> None:
+        nodes, failed_before = visit.hold.nodes, set(queue.failures)
+        done = [node for node in nodes if not self._run.roster.left_on(node)]
+        if len(done) < len(nodes):
+            done = []  # nodes that are held together are each other's partners
+        queue.finish(visit.hold, done, visit.is_useful, visit.failure)
+        if new := [node for node in nodes if node in queue.failures.keys() - failed_before]:
+            self._run.progress.warning(f"on {abridge(new, 4)}, {queue.failures[new[0]]}")
 
     def _poll(self, queue: HoldQueue, may_ask: bool) -> None:
         try:

@@ -34,7 +34,7 @@ from fleetbench.schedulers import scheduler_named
 from fleetbench.schedulers.drainer import Drainer
 from fleetbench.schemas.device import Node
 from fleetbench.schemas.plan import Plan, Result, Target
-from fleetbench.schemas.result import Status
+from fleetbench.schemas.result import ReasonCode, Status
 
 
 class Interrupted(KeyboardInterrupt):
@@ -58,7 +58,10 @@ class Job:
         self._notifier, self._progress = notifier, notifier.progress
         notifier.set_files(options.html, options.prometheus)
         run_id = self._resumed.run_id if self._resumed else None
-        self._writer = RunWriter(self._request.store, self._options.tag, run_id=run_id)
+        planned_as = ReasonCode.QUEUED if self._options.via else None
+        self._writer = RunWriter(
+            self._request.store, self._options.tag, run_id=run_id, planned_as=planned_as
+        )
         self._scheduler = None if options.drain is None else scheduler_named(options.drain)
         self._holds = None if self._options.via is None else Holds(self._request, self._writer)
         self._storing = threading.Lock()

@@ -26,6 +26,8 @@ _LIST_S, _PAUSE_FACTOR = 10.0, 20
 _REST_S, _LONGEST_REST_S = 15.0, 3600.0
 _OUTDATED_S = 300.0  # a hold keeps its place this long after no node needs one of its size
 _MOST_FAILURES = 3
+# On a full cluster the first holds go to idle nodes, and a few may be idle because they are broken.
+_BROKEN_NODES, _BROKEN_SHARE = 8, 0.05
 _GONE = HoldState(Phase.TAKEN_BACK)
 
 
@@ -156,7 +158,8 @@ class HoldQueue:
         """Raises RunError if holds do not work at all, as then no node is to blame."""
         if self._refusals and not self._was_accepted:
             raise RunError(f"no hold was accepted: {next(iter(self._refusals.values()))[2]}")
-        if self.failures and not self._has_worked and self._failed.total() >= _MOST_FAILURES:
+        enough = min(len(self._needs), max(_BROKEN_NODES, _BROKEN_SHARE * len(self._needs)))
+        if len(self.failures) >= enough and not self._has_worked:
             node, failure = next(iter(self.failures.items()))
             raise RunError(f"no hold has worked; on {node}, {failure}")
 

@@ -48,13 +48,12 @@ def commands(program):
     """Each call of `program` in the files, as its arguments."""
     texts = [code(path) for path in (*DOCKERFILES, *SERVICES, SLURM, ALERTS)]
     texts += [HOURLY["jobTemplate"]["entrypoint"], shlex.join(NIGHTLY["args"]), *CRON_LINES]
-    _, refresher, _ = CLUSTER["headGroupSpec"]["template"]["spec"]["containers"]
-    texts += refresher["args"][0].replace("do ", "").split("; ")
+    _, *loops, _ = CLUSTER["headGroupSpec"]["template"]["spec"]["containers"]
+    texts += (line for loop in loops for line in loop["args"][0].replace("do ", "").split("; "))
     (gate,) = yaml.safe_load(GATED_JOB.read_text())["spec"]["template"]["spec"]["initContainers"]
     texts.append(shlex.join(gate["args"]))
-    start = (
-        rf"(?m)(?:^|&& |`|'|exec |timeout [-\w ]+ \d+h? |CMD |ExecStart=\S*/){program} ([^\n`&']*)"
-    )
+    before = r"^|&& |`|'|exec |timeout [-\w ]+ \d+h? |CMD |ExecStart\w*=\S*/"
+    start = rf"(?m)(?:{before}){program} ([^\n`&']*)"
     for text in texts:
         text = text.replace("start_ray --", "ray start --")
         text = re.sub(r'CMD \["(\w+)", "(\w+)"\]', r"CMD \1 \2", text)
@@ -72,7 +71,7 @@ def parse(command, arguments):
 def test_every_fleetbench_command_parses():
     found, program = list(commands("fleetbench")), typer.main.get_command(create_app())
     assert [arguments[0] for arguments in found].count("submit") == 7
-    names = {"submit", "gate", "wheels", "doctor", "report", "runs"}
+    names = {"submit", "gate", "wheels", "doctor", "report", "runs", "prune"}
     assert {arguments[0] for arguments in found} == names
     for arguments in found:
         parse(program, arguments)

@@ -71,6 +71,19 @@ def test_a_shared_node_is_asked_once_for_its_free_gpus_and_the_rest_are_busy_at_
 
 
 @slow
+def test_a_gpu_that_awaits_its_hold_keeps_its_verdict(site):
+    site.has(n1="Made-up,Made-up,Made-up")
+    site.submit()
+    seen, heard = [], Listener()
+    heard.planned = lambda *_: seen.extend(
+        [fleetbench.coverage().ok, *column("SELECT verdict FROM devices")]
+    )
+    site.submit(progress=heard)
+    assert seen == [True, "pass", "pass", "pass"]
+    assert column("SELECT DISTINCT reason_code FROM results") == [None]
+
+
+@slow
 def test_a_sku_is_chosen_among_nodes_that_no_run_has_seen(site):
     site.has(n1="A100", n2="L4")
     assert rows(site.submit(sku="L4")) == {"GPU-n2-0": "ok"}

@@ -80,15 +80,17 @@ def test_a_free_node_is_not_kept_waiting_by_the_hold_for_a_busy_one():
     assert table.polled(queue) == [(8, (waiting,))]
 
 
-def test_a_node_whose_holds_fail_is_given_up_with_the_cause():
-    table = Table(n1=IDLE)
+def test_a_node_whose_holds_fail_is_given_up_and_only_failures_everywhere_end_the_run():
+    table = Table(broken=IDLE, other=FULL._replace(pool="q"))
     queue = table.queue()
     for _ in range(3):
-        queue.check()
         table.polled(queue, 100)
-        queue.finish(table.start(queue, "n1", Phase.FAILED), [], is_useful=False)
-    assert (table.polled(queue, 100), queue.is_done) == ([], True)
-    with pytest.raises(RunError, match="no hold has worked; on n1, it broke"):
+        queue.finish(table.start(queue, "broken", Phase.FAILED), [], is_useful=False)
+        queue.check()
+    assert table.polled(queue, 100) == [(8, ("other",))]
+    assert queue.failures == {"broken": "it broke"}
+    queue.finish(table.start(queue, "other", Phase.FAILED), [], is_useful=False)
+    with pytest.raises(RunError, match="no hold has worked; on broken, it broke"):
         queue.check()
 
 

@@ -9,6 +9,9 @@ CREATE MACRO chosen_runs() AS coalesce(getvariable('chosen_runs'), [])::TEXT[];
 
 -- A result with such a status says nothing about its device.
 CREATE MACRO is_missing(status) AS status IN ('busy', 'lost', 'pending');
+-- Other jobs have the device. That is no objection to it, unless it is stale.
+CREATE MACRO is_occupied(status, reason_code) AS
+status = 'busy' OR status = 'pending' AND reason_code IS NOT DISTINCT FROM 'queued';
 -- By exclusion, so that a status from a later version is never taken for a pass.
 CREATE MACRO is_failed(status) AS
 status NOT IN ('ok', 'read', 'unsupported') AND NOT is_missing(status);
