@@ -60,6 +60,8 @@ class Scene:
                 host.kill()
         self.await_nodes()
         self.await_quiet()
+        # Or the next test's rival might get another GPU than the lowest.
+        eventually(lambda: [*map(self.rival.free_gpus, ("n1", "n2"))] == [2, 3], PATIENCE_S)
 
     def await_nodes(self):
         eventually(lambda: self.rival.nodes().keys() == self.hosts.members.keys(), PATIENCE_S)

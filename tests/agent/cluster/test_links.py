@@ -17,7 +17,6 @@ from tests.link_scenes import SCENES, SPLIT, Scene, named
 pytestmark = pytest.mark.slow
 
 CARDS = ",".join(["H100"] * 8)
-EVERY_SCENE = [*SCENES, "split"] if "EVERY_SCENE" in os.environ else []
 
 
 class Network(fleetbench.Progress):
@@ -83,7 +82,8 @@ def test_chosen_gpus_run_beside_a_job_and_a_whole_node_waits_for_it(network):
     eventually(lambda: network.fleet.ask("free_gpus") == gpus)
 
 
-@pytest.mark.parametrize("name", EVERY_SCENE)
+@pytest.mark.skipif("EVERY_SCENE" not in os.environ, reason="takes minutes; set EVERY_SCENE=1")
+@pytest.mark.parametrize("name", [*SCENES, "split"])
 def test_each_fault_alone_is_named(network, name):
     if name != "split":
         check(network, SCENES[name])
