@@ -49,6 +49,10 @@ class Memory:
     def __init__(self, request: Request, past: Database | None) -> None:
         self._request = request
         self.known = known_devices(past) if past else []
+        self.labels: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        """Of each node."""
+        for row in self.known:
+            self.labels[row["node"]] |= row["labels"] or {}
         self.asked_by_gates = _asked_by_gates(past) if past else {}
         self._model = functools.cache(self._read_model)
 

@@ -37,6 +37,6 @@ def presumed_nodes(
             for label, value in capacity.labels.items()
             if "/" not in label or label.startswith("topology.") or label.casefold() in asked
         }
-        earlier = {key: value for row in rows for key, value in (row["labels"] or {}).items()}
-        nodes.append(Node(name, tuple(cards), earlier | labels, key, access=Access.HOLD))
+        labels = memory.labels[name] | labels
+        nodes.append(Node(name, tuple(cards), labels, key, access=Access.HOLD))
     return nodes

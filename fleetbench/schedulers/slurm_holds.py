@@ -138,6 +138,8 @@ class SlurmHolds(Holder):
         if ids := [self._jobs[name] for name in names if name in self._jobs]:
             ask("scancel", "--quiet", *ids)
         for name in names:
+            if name not in self._jobs:  # sbatch gave no answer, and may have queued it all the same
+                ask("scancel", "--quiet", f"--name={name}")
             self._drained.end(name)
             self._jobs.pop(name, None)
             self._log(name).unlink(missing_ok=True)

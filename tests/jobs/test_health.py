@@ -63,3 +63,11 @@ def test_run_reads_a_gpu_that_it_finds_busy_as_it_does_with_the_operation(monkey
     assert [row["action"] for row in report.device_findings] == ["replace"]
     rows = fleetbench.query("SELECT op, status, remap_failed FROM results ORDER BY op")
     assert [tuple(row.values()) for row in rows] == [("alu", "busy", True), ("health", "ok", True)]
+
+
+def test_a_reading_keeps_the_labels_that_a_test_gave_the_node(cluster, tmp_path):
+    cluster.has(n1="A100")
+    (tmp_path / "fleet.csv").write_text("node,gpus,rack\nn1,1,r7\n")
+    cluster.submit(expect=tmp_path / "fleet.csv")
+    read(cluster, [SOUND], label="rack=r7")
+    assert column("SELECT labels['rack'] FROM devices") == ["r7"]
