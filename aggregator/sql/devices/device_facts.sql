@@ -12,16 +12,18 @@ WITH combinations AS (
         max(trusted_at) AS last_at
     FROM counted
     GROUP BY ALL
+),
+with_run_ends AS (
+    SELECT *, max(last_at) OVER (PARTITION BY device_id, last_place) AS run_end FROM combinations
 )
 SELECT
-    combinations.* EXCLUDE (vendor, status, pcie_gen, pcie_width),
-    if(passive AND combinations.status = 'ok', 'read', combinations.status) AS status,
-    NOT (passive OR is_missing(combinations.status)) AS is_loaded,
+    facts.* EXCLUDE (vendor, status, pcie_gen, pcie_width, run_end),
+    if(passive AND facts.status = 'ok', 'read', facts.status) AS status,
+    NOT (passive OR is_missing(facts.status)) AS is_loaded,
     -- An idle link slows down, and on AMD's cards it may narrow too.
     if(is_loaded AND NOT only_copies, pcie_gen, NULL) AS pcie_gen,
     if(is_loaded AND NOT only_copies OR vendor = 'nvidia', pcie_width, NULL) AS pcie_width,
     -- All facts of a device's last run share this, and it sorts them from the oldest run.
-    (
-        read_time(max(last_at) OVER (PARTITION BY device_id, last_place), started_at), last_place
-    )::STRUCT(read_at TIMESTAMPTZ, place INTEGER) AS last_turn
-FROM combinations JOIN run_order ON place = last_place;
+    (read_time(run_end, started_at), last_place)::STRUCT(read_at TIMESTAMPTZ, place INTEGER)
+        AS last_turn
+FROM with_run_ends AS facts JOIN run_order ON place = last_place;
