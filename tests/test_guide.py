@@ -36,7 +36,7 @@ def test_its_jobs_are_done_on_a_node_with_one_bad_card(stand_in, tmp_path, monke
     (tmp_path / "order.csv").write_text(*blocks(GUIDE, "csv"))
     for line in "".join(blocks(GUIDE, "sh")).splitlines():
         if "--via" in line:  # tests/services has the schedulers
-            parse(program, shlex.split(line.partition("fleetbench ")[2]))
+            parse(program, shlex.split(line[line.index("submit") :]))
             continue
         line = re.sub(r"\$\(squeue.*\)", "gpu17", line) + " --dry-run" * ("--suite burn" in line)
         done = subprocess.run(["sh", "-c", line], cwd=tmp_path, capture_output=True, text=True)
