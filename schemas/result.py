@@ -63,7 +63,7 @@ class ReasonCode(StrEnum):
     """An import lacks the result. That does not say whether the device was gone, or its node."""
     UNFINISHED = "unfinished"
     QUEUED = "queued"
-    """It is `pending` until the node's hold has run, which may take all day."""
+    """It is `pending` until its node's hold starts, which may take all day."""
     WITHDRAWN = "withdrawn"
     """In a part of a run, it takes a planned row back. No reader sees either."""
     LINK_ERROR = "link_error"

@@ -38,12 +38,10 @@ class RunWriter:
         tag: str | None = None,
         clock: Callable[[], float] = time.monotonic,
         run_id: str | None = None,
-        planned_as: ReasonCode | None = None,
     ) -> None:
         """For a new run, or the unfinished `run_id`. It checks the store, and writes nothing."""
         self.run_id = run_id or f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self._store, self._tag, self._clock = store, tag, clock
-        self._planned_as = planned_as
         self._folder = f"{RUNS}/{self.run_id}"
         self._month = f"{RESULTS}/{self.run_id[:4]}/{self.run_id[4:6]}"
         self._waiting: list[Result] = []
@@ -58,10 +56,13 @@ class RunWriter:
         store.check_writable(self._folder, self._month)
         snapshot.check_format(store)
 
-    def begin(self, plan: Plan, settings: Mapping[str, object]) -> None:
+    def begin(
+        self, plan: Plan, settings: Mapping[str, object], code: ReasonCode | None = None
+    ) -> None:
+        """`code` says why the plan's rows are `pending`, if not for the usual reason."""
         self._store.create(_settings_name(self.run_id), parquet.seal_json(settings))
         self._lock()
-        rows = plan_tables(plan, self._planned(), self.run_id, self._tag)
+        rows = plan_tables(plan, Outcome(Status.PENDING, reason_code=code), self.run_id, self._tag)
         self._store.create(f"{self._folder}/000000-plan.parquet", parquet.encode_all(rows))
 
     def reopen(self) -> pa.Table:
@@ -82,7 +83,7 @@ class RunWriter:
     def replan(self, before: Iterable[Target], after: Iterable[Target]) -> None:
         """Puts other `pending` rows in the place of some that are planned and have no result."""
         withdrawn = Outcome(Status.PENDING, reason_code=ReasonCode.WITHDRAWN)
-        changes = ((before, withdrawn), (after, self._planned()))
+        changes = ((before, withdrawn), (after, Outcome(Status.PENDING)))
         self.add(
             Result(t, case, outcome) for some, outcome in changes for t in some for case in t.cases
         )
@@ -133,9 +134,6 @@ class RunWriter:
     def close(self) -> None:
         """From now on, another process may resume the run."""
         self._lock_file.close()
-
-    def _planned(self) -> Outcome:
-        return Outcome(Status.PENDING, reason_code=self._planned_as)
 
     def _lock(self) -> None:
         """Locks settings.json. The operating system frees the lock however this process ends."""

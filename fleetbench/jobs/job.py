@@ -58,10 +58,7 @@ class Job:
         self._notifier, self._progress = notifier, notifier.progress
         notifier.set_files(options.html, options.prometheus)
         run_id = self._resumed.run_id if self._resumed else None
-        planned_as = ReasonCode.QUEUED if self._options.via else None
-        self._writer = RunWriter(
-            self._request.store, self._options.tag, run_id=run_id, planned_as=planned_as
-        )
+        self._writer = RunWriter(self._request.store, self._options.tag, run_id=run_id)
         self._scheduler = None if options.drain is None else scheduler_named(options.drain)
         self._holds = None if self._options.via is None else Holds(self._request, self._writer)
         self._storing = threading.Lock()
@@ -135,7 +132,7 @@ class Job:
                 # If devices were chosen, then none was overdue or suspect, which is no failure.
                 return dataclasses.replace(empty, nothing_measured=None) if chosen else empty
             record = settings.record(self._request, self._place(executor), nodes, plan)
-            self._writer.begin(plan, record)
+            self._writer.begin(plan, record, ReasonCode.QUEUED if self._holds else None)
             self._is_resumable = True
             self._lock(executor)
             self._execute(executor, plan, chosen)

@@ -84,6 +84,16 @@ def test_a_gpu_that_awaits_its_hold_keeps_its_verdict(site):
 
 
 @slow
+def test_a_gpu_that_is_cut_off_in_its_hold_is_incomplete_until_the_run_is_resumed(site):
+    site.has(n1="Made-up")
+    site.dies_after = 1
+    with pytest.raises(fleetbench.RunError, match=r"the head died; .* --resume"):
+        site.submit(dtype=["bf16", "fp16"])
+    assert column("SELECT reason FROM devices")[0].startswith("pending")
+    assert rows(site.submit(resume="latest")) == {"GPU-n1-0": "ok"}
+
+
+@slow
 def test_a_sku_is_chosen_among_nodes_that_no_run_has_seen(site):
     site.has(n1="A100", n2="L4")
     assert rows(site.submit(sku="L4")) == {"GPU-n2-0": "ok"}
