@@ -40,7 +40,8 @@ class Roster:
             if target.cases and not target.device.fault:
                 self._left[target.node.key][target.device_id] = target
                 self._presumed[target.node.key] = target.node  # with the labels of --expect
-        self._arrived: set[str] = set()
+        self._planned_on = {target.device_id: target.node.key for target in plan}
+        self._arrived_on: dict[str, str] = {}
         self._described = {t.sku.name for t in plan if t.sku and t.device.abilities}
         """The SKUs that the run's settings describe."""
         self._lock = threading.Lock()
@@ -66,8 +67,13 @@ class Roster:
         sees_all = is_whole and given >= len(known)
         real = planning.candidates([node], self._request.catalogue)
         if sees_all:
-            real = missing_devices.on_one_node(real, node, self._request, self._memory)
-        new = [target for target in real if target.device_id not in self._arrived]
+            listed = {target.device_id for target in real}
+            real = [
+                target  # a card that has turned up on another node has not vanished
+                for target in missing_devices.on_one_node(real, node, self._request, self._memory)
+                if target.device_id in listed or self._arrived_on.get(target.device_id, key) == key
+            ]
+        new = [target for target in real if self._arrived_on.get(target.device_id) != key]
         chosen = self._request.selection.admitted(real) | {t.device_id for t in self.left_on(key)}
         due = {
             t.device_id: t for t in self._due(key, [t for t in new if t.device_id in chosen], known)
@@ -77,7 +83,10 @@ class Roster:
             before = _displaced(left, real, new, known, sees_all)
             for target in before:
                 del left[target.device_id]
-            self._arrived.update(target.device_id for target in new)
+            for device_id in (target.device_id for target in new):
+                self._arrived_on[device_id] = key
+                if moved := self._left[self._planned_on.get(device_id, key)].pop(device_id, None):
+                    before.append(moved)
             left |= due
             self._writer.replan(before, tuple(due.values()))
             self._describe(due.values())

@@ -52,6 +52,16 @@ def test_a_swapped_card_is_tested_and_a_vanished_one_is_a_finding_though_neither
 
 
 @slow
+def test_cards_that_have_changed_nodes_are_tested_where_they_are_now(site):
+    site.has(n1="A100", n2="A100")
+    site.submit()
+    one, other = site.nodes
+    site.has(n1=Node("n1", other.devices), n2=Node("n2", one.devices))
+    assert rows(site.submit(max_nodes=1)) == {"GPU-n1-0": "ok", "GPU-n2-0": "ok"}
+    assert column("SELECT node FROM devices ORDER BY device_id") == ["n2", "n1"]
+
+
+@slow
 def test_a_card_that_the_site_keeps_from_its_scheduler_has_not_vanished(site):
     site.has(n1="A100,A100")
     site.submit()
