@@ -74,7 +74,7 @@ class Hold:
 
 
 class HoldQueue:
-    """Call `poll` every POLL_S, and `finish` for each hold that it returns."""
+    """Call `poll` every POLL_S, and `finish` for each hold that it adds to `running`."""
 
     def __init__(
         self,
@@ -115,19 +115,17 @@ class HoldQueue:
         """Nothing is under way, and no node that is still needed can be reached."""
         return not self.running and self._needed <= self._unreachable
 
-    def poll(self, may_ask: bool = True) -> list[Hold]:
-        """Returns the holds that have started since the last call."""
+    def poll(self, may_ask: bool = True) -> None:
         if self._clock() >= self._list_at:
             self._list_nodes()
         self._read_states()
-        started = self._take_started()
+        self._take_started()
         if may_ask:
             self._ask()
         else:
             self._drop(self.pending)
             self._needed &= self.running.keys()
         self.release()
-        return started
 
     def finish(self, hold: Hold, done: Collection[str], is_useful: bool, failure: str = "") -> None:
         """`done` are its nodes that need no further hold. `release` then gives the GPUs back."""
@@ -211,8 +209,7 @@ class HoldQueue:
                 hold.state = state._replace(node=state.node or hold.state.node)
                 hold.seen_at = asked_at
 
-    def _take_started(self) -> list[Hold]:
-        started = []
+    def _take_started(self) -> None:
         for hold in self.pending[:]:
             if hold.state.phase is Phase.PENDING:
                 self._waiting_note = hold.state.note or self._waiting_note
@@ -229,8 +226,6 @@ class HoldQueue:
                 self.running[node] = hold
                 if capacity := self.capacities.get(node):
                     self._tried[node] = capacity.occupancy
-            started.append(hold)
-        return started
 
     def _ask(self) -> None:
         now = self._clock()

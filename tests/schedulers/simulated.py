@@ -198,7 +198,8 @@ def run(cluster, stale_s, deadline_s):
         # Most polls would see nothing new, and would take most of the simulation's time.
         if cluster.has_news or cluster.now > polled_at + _QUIET_S:
             cluster.has_news, polled_at = False, cluster.now
-            for hold in queue.poll(may_ask=ends_at - cluster.now > TEST_S):
+            queue.poll(may_ask=ends_at - cluster.now > TEST_S)
+            for hold in [hold for hold in queue.running.values() if hold not in visits]:
                 tested = cluster.gpus_of(hold) & due[hold.nodes[0]]
                 visits[hold] = cluster.now + (TEST_S if tested else JOIN_S), tested
         cluster.advance(POLL_S)

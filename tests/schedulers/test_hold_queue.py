@@ -28,7 +28,9 @@ class Table(Holder):
     def start(self, queue, node, phase=Phase.STARTED):
         name = next(name for name, ask in self.asks.items() if node in ask.nodes)
         self.started[name] = HoldState(phase, node, "it broke")
-        (hold,) = queue.poll()
+        before = {*queue.running.values()}
+        queue.poll()
+        (hold,) = {*queue.running.values()} - before
         return hold
 
     def capacities(self):
