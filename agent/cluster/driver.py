@@ -51,6 +51,15 @@ def serve(link: "Connection[Any, Any]", cluster: str | PrivateRay | OwnHead) -> 
     os.chdir("/")
     cloudpickle.register_pickle_by_value(bootstrap)  # type: ignore[no-untyped-call]
     try:
+        _serve_until_closed(link, cluster)
+    finally:  # also if SIGTERM, which Ray turns into SystemExit, has cut its shutdown short
+        if not isinstance(cluster, str):
+            end_descendants(_REAP_S)
+            shutil.rmtree(cluster.folder, ignore_errors=True)
+
+
+def _serve_until_closed(link: "Connection[Any, Any]", cluster: str | PrivateRay | OwnHead) -> None:
+    try:
         link.send(_enter(cluster))
         asyncio.run(_Server(link).serve())
     except Exception as error:
@@ -59,9 +68,6 @@ def serve(link: "Connection[Any, Any]", cluster: str | PrivateRay | OwnHead) -> 
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         ray.shutdown()
-        if not isinstance(cluster, str):
-            end_descendants(_REAP_S)
-            shutil.rmtree(cluster.folder, ignore_errors=True)
 
 
 def _cause(error: Exception) -> str:
