@@ -5,18 +5,19 @@ from tests.faults.scene import Scene
 
 
 @pytest.fixture(scope="package")
-def stage(request):
-    """Gives the shared cluster, or a new one if a test has killed its head."""
+def stage():
+    """Gives the shared cluster, or a new one if that has lost its head or lacks a dashboard."""
     if load("cuda").discover():
         pytest.skip("every host would list this machine's real GPU")
     scenes = []
-    wants_dashboard = any("ray_job" in item.name for item in request.session.items)  # slow to start
 
-    def living():
+    def living(dashboard=False):
         if scenes and "head" not in scenes[0].hosts.members:
             scenes.pop().close()
+        if scenes and dashboard and not scenes[0].has_dashboard:
+            scenes.pop().close()
         if not scenes:
-            scenes.append(Scene(wants_dashboard))
+            scenes.append(Scene(dashboard))
         return scenes[0]
 
     yield living
@@ -26,8 +27,5 @@ def stage(request):
 
 @pytest.fixture
 def scene(stage):
-    scene = stage()
-    scene.reset()
-    yield scene
-    if "head" in scene.hosts.members:
-        scene.tidy()
+    with stage().in_use() as scene:
+        yield scene

@@ -171,7 +171,9 @@ class Host:
 
     def start_ray(self, *flags):
         own = [f"--node-ip-address={self.ip}", f"--object-store-memory={2**27}"]
-        self.run(self.ray("start", *own, "--disable-usage-stats", *flags), check=True)
+        # Each log monitor would poll ten times a second, and no driver here asks for the logs.
+        quiet = ["--disable-usage-stats", "--include-log-monitor=False"]
+        self.run(self.ray("start", *own, *quiet, *flags), check=True)
 
     def file(self, name):
         """The way from outside to a file on the host's own disk."""

@@ -19,8 +19,6 @@ from tests.faults.rival import Rival
 GPUS = ["GPU-n1-0", "GPU-n1-1", "GPU-n2-0", "GPU-n2-1", "GPU-n2-2"]
 TYPES = ["fp16", "bf16", "int8"]
 PATIENCE_S = 200
-# Each host's log monitor polls ten times a second, and no driver here asks for the logs.
-_NO_LOGS = "--include-log-monitor=False"
 _numbers = itertools.count()
 
 
@@ -28,12 +26,13 @@ class Scene:
     """A head, n1 with two GPUs, and n2 with three. The head and n2 can submit."""
 
     def __init__(self, dashboard):
+        self.has_dashboard = dashboard
         self._exits = contextlib.ExitStack()
         self.hosts = self._exits.enter_context(Hosts())
-        self.head = self.hosts.head(_NO_LOGS, dashboard=dashboard)
+        self.head = self.hosts.head(dashboard=dashboard)
         self.rival = Rival(self.head)
-        self.n1 = self.hosts.worker("n1", "A100,A100", _NO_LOGS)
-        self.n2 = self.hosts.worker("n2", "L4,L4,L4", _NO_LOGS, submits=True)
+        self.n1 = self.hosts.worker("n1", "A100,A100")
+        self.n2 = self.hosts.worker("n2", "L4,L4,L4", submits=True)
         self.await_nodes()
         self.reset()
 
@@ -46,8 +45,17 @@ class Scene:
             host.misbehave("")
             host.file("log").write_text("")
 
-    def tidy(self):
-        """Undoes a test, even one that failed."""
+    @contextlib.contextmanager
+    def in_use(self):
+        """Undoes a test afterwards, even one that failed."""
+        self.reset()
+        try:
+            yield self
+        finally:
+            if "head" in self.hosts.members:
+                self._tidy()
+
+    def _tidy(self):
         self.rival.vacate()
         for process in self._ours("fleetbench.cli"):
             process.kill()

@@ -7,6 +7,13 @@ from tests.faults.scene import TYPES, table, work
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture
+def scene(stage):
+    """With the dashboard, which `ray job submit` needs, and which is slow to start."""
+    with stage(dashboard=True).in_use() as scene:
+        yield scene
+
+
 def test_submit_needs_no_shared_disk_and_leaves_the_token_nowhere(scene):
     token = {"RAY_AUTH_TOKEN": scene.hosts.token, "RAY_AUTH_TOKEN_PATH": None}
     scene.submit(variables=token).ends(0)

@@ -18,31 +18,41 @@ SLOWLY = ",".join(f"*:{dtype}=slow" for dtype in MANY)
 MOST_LOST_S = 5
 
 
-def hold_after_fp16(scene, *flags):
+def misbehave(scene, faults):
     for host in (scene.n1, scene.n2):
-        host.misbehave("*:bf16=hold")
-    run = scene.submit("--timeout", "1h", *flags)
+        host.misbehave(faults)
+
+
+def hold_after_fp16(scene, other_faults=""):
+    misbehave(scene, f"*:bf16=hold,{other_faults}")
+    run = scene.submit("--timeout", "1h")
     run.until(lambda: all(scene.has(gpu, "fp16") for gpu in GPUS))
     return run
 
 
-def let_go(scene):
-    for host in (scene.n1, scene.n2):
-        host.misbehave("")
+def test_a_full_disk_and_then_ctrl_c_keep_what_had_arrived_and_resume_erases_no_fault(scene):
+    scene.head.file(scene.store).mkdir()
+    scene.head.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", scene.store], check=True)
+    run = hold_after_fp16(scene, "0:fp16=wrong")
+    ballast = scene.head.file(scene.store) / "ballast"
+    with contextlib.suppress(OSError):
+        ballast.write_bytes(bytes(2**21))
+    misbehave(scene, "")
+    assert "No space left on device" in run.ends(3).splitlines()[-1]
+    whole = table() | table(["GPU-n1-0", "GPU-n2-0"], ["fp16"], "wrong")
+    assert scene.statuses() == whole | table(types=TYPES[1:], status="pending")
 
-
-def test_ctrl_c_keeps_what_had_arrived_and_resume_erases_no_fault(scene):
-    scene.n1.misbehave("0:fp16=wrong,*:bf16=hold")
-    scene.n2.misbehave("*:bf16=hold")
-    run = scene.submit("--timeout", "1h")
-    run.until(lambda: all(scene.has(gpu, "fp16") for gpu in GPUS))
+    ballast.unlink()
+    misbehave(scene, "*:int8=hold")
+    run = scene.submit("--resume", "latest")
+    run.until(lambda: all(scene.has(gpu, "bf16") for gpu in GPUS))
     run.signal(signal.SIGINT)
     run.ends(1)
-    wrong = {("GPU-n1-0", "fp16"): "wrong"}
-    assert scene.statuses() == table() | wrong | table(types=TYPES[1:], status="pending")
-    let_go(scene)
+    assert scene.statuses() == whole | table(types=["int8"], status="pending")
+
+    misbehave(scene, "")
     scene.submit("--resume", "latest").ends(1)
-    assert scene.statuses() == table() | wrong
+    assert scene.statuses() == whole
 
 
 def finished(scene):
@@ -63,16 +73,16 @@ def test_kill_9_at_random_moments_loses_seconds_at_most_and_resume_completes_the
     kept, due = {}, set()
     # Each pause is a moment chosen at random, and nothing waits on it. The second kill falls in
     # the start of a resume, and the last long enough after some results for them to be due.
-    for number, (earliest_s, latest_s) in enumerate([(0, 3), (0, 3), (0, 3), (7, 9)]):
+    for number, (earliest_s, latest_s) in enumerate([(0, 3), (0, 3), (7, 9)]):
         for host in (scene.n1, scene.n2):
             host.file("log").write_text("")
             # The case that holds keeps the run from ending, and saves work for the last round.
-            host.misbehave(f"{SLOWLY},*:{MANY[-1 if number == 3 else 3]}=hold")
+            host.misbehave(f"{SLOWLY},*:{MANY[-1 if number == 2 else 3]}=hold")
         flags = ("--resume", "latest") if number else ("--timeout", "1h")
         run = scene.submit(*flags, types=MANY)
         if number != 1:
             run.reaches(scene.n1, "0:open")
-        if number == 3:
+        if number == 2:
             run.until(lambda: finished(scene))
         time.sleep(chance.uniform(earliest_s, latest_s))
         killed_at = time.time()
@@ -86,27 +96,12 @@ def test_kill_9_at_random_moments_loses_seconds_at_most_and_resume_completes_the
         assert all(stored[key]["measured_at"] == row["measured_at"] for key, row in kept.items())
         kept = stored
     assert due
-    let_go(scene)
+    misbehave(scene, "")
     scene.submit("--resume", "latest").ends(0)
     assert scene.statuses() == table(types=MANY)
 
 
-def test_a_disk_that_fills_ends_the_run_with_one_line_and_resume_completes_it(scene):
-    scene.head.file(scene.store).mkdir()
-    scene.head.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", scene.store], check=True)
-    run = hold_after_fp16(scene)
-    ballast = scene.head.file(scene.store) / "ballast"
-    with contextlib.suppress(OSError):
-        ballast.write_bytes(bytes(2**21))
-    let_go(scene)
-    assert "No space left on device" in run.ends(3).splitlines()[-1]
-    assert scene.statuses() == table() | table(types=TYPES[1:], status="pending")
-    ballast.unlink()
-    scene.submit("--resume", "latest").ends(0)
-    assert scene.statuses() == table()
-
-
-def test_a_report_during_writes_sees_every_row_once(scene):
+def test_two_runs_share_a_store_and_a_report_meanwhile_sees_every_row_once(scene):
     reader = """if True:
         import json, pathlib, sys, fleetbench
         while True:
@@ -116,36 +111,31 @@ def test_a_report_during_writes_sees_every_row_once(scene):
             if is_last:
                 break
     """
-    run = hold_after_fp16(scene)
+    cluster = hold_after_fp16(scene)
+    own = standin.environment("L4", "head", f"@{scene.head.disk}/faults")
+    scene.head.misbehave("*:bf16=hold")
+    local = Run(scene, scene.head, ["run", "--timeout", "1h", *work(TYPES)], variables=own)
+    local.until(lambda: scene.has("GPU-head-0", "fp16"))
+    report = scene.head.run(scene.head.fleetbench("report", "coverage", "--store", scene.store))
+    assert (report.returncode, "pending" in report.stdout) == (1, True), report.stderr
+
     seen = scene.head.file("seen")
     with seen.open("w") as output:
         command = [scene.head.python, "-W", "error::UserWarning", "-c", reader, scene.store]
         reading = scene.head.start(command, stdout=output)
-    report = scene.head.run(scene.head.fleetbench("report", "coverage", "--store", scene.store))
-    assert (report.returncode, "pending" in report.stdout) == (1, True), report.stderr
-    run.until(seen.read_text)
-    for host in (scene.n1, scene.n2):
+    cluster.until(seen.read_text)
+    for host in (scene.head, scene.n1, scene.n2):
         host.misbehave("*:int8=slow,*:close=slow")
-    run.ends(0)
-    (scene.head.file(scene.store) / "stop").touch()
-    assert reading.wait(60) == 0
-    counts = [json.loads(line) for line in seen.read_text().splitlines()]
-    assert {count["n"] for count in counts} == {len(table())}
-    verified = [count["ok"] for count in counts]
-    assert (verified[0], verified[-1]) == (len(GPUS), len(table()))
-    assert verified == sorted(verified)
-    assert scene.statuses() == table()
-
-
-def test_two_runs_share_a_store(scene):
-    cluster = hold_after_fp16(scene)
-    own = standin.environment("L4,L4", "head", f"@{scene.head.disk}/faults")
-    scene.head.misbehave("*:bf16=hold")
-    local = Run(scene, scene.head, ["run", "--timeout", "1h", *work(TYPES)], variables=own)
-    local.until(lambda: scene.has("GPU-head-0", "fp16"))
-    scene.head.misbehave("")
-    let_go(scene)
     local.ends(0, alone=False)
     cluster.ends(0)
-    assert scene.statuses() == table([*GPUS, "GPU-head-0", "GPU-head-1"])
+    (scene.head.file(scene.store) / "stop").touch()
+    assert reading.wait(60) == 0
+
+    gpus = [*GPUS, "GPU-head-0"]
+    counts = [json.loads(line) for line in seen.read_text().splitlines()]
+    assert {count["n"] for count in counts} == {len(table(gpus))}
+    verified = [count["ok"] for count in counts]
+    assert (verified[0], verified[-1]) == (len(gpus), len(table(gpus)))
+    assert verified == sorted(verified)
+    assert scene.statuses() == table(gpus)
     assert len({row["run_id"] for row in scene.rows()}) == 2

@@ -48,19 +48,26 @@ class Keeper:
     def add(self, name, gpus="", faults="", counted=None, cpus=1, labels=(), **variables):
         before = dict(os.environ)
         # The keeper's path has the tests on it already, and perhaps Ray too.
-        path = {"PYTHONPATH": before["PYTHONPATH"]}
+        path = {"PYTHONPATH": os.pathsep.join([str(Path.home()), before["PYTHONPATH"]])}
         os.environ.update(standin.environment(gpus, name, faults) | path | variables)
         self._nodes[name] = self._cluster.add_node(
             num_cpus=cpus,
             num_gpus=len(gpus.split(",")) if counted is None else counted,
             labels={"fleetbench/node": name, "rack": f"rack-of-{name}", **dict(labels)},
             include_dashboard=False,
+            include_log_monitor=False,
         )
         os.environ.clear()
         os.environ.update(before)
 
     def remove(self, name):
         self._cluster.remove_node(self._nodes.pop(name))
+
+    def kill_head(self):
+        import ray
+
+        ray.shutdown()  # or it would end this process, as a driver that has lost its head
+        self._cluster.head_node.kill_gcs_server()
 
     def occupy(self, name):
         """As another job, takes a GPU of a node. Returns its index."""
@@ -94,6 +101,8 @@ def keep(link):
     from ray.cluster_utils import Cluster
 
     os.chdir(Path.home())
+    # This hides it from Ray's workers, each of which would load it twice, to no purpose.
+    Path("dpctl.py").write_text("raise ImportError")
     cluster = Cluster()
     keeper = Keeper(cluster)
     try:

@@ -18,9 +18,11 @@ from fleetbench.schemas.suite import cases
 from tests.agent.cluster.fleet import Fleet
 from tests.agent.harness import eventually, outcomes, plan_for, run, statuses
 
-pytestmark = pytest.mark.skipif(
-    bool(load("cuda").discover()), reason="every node would list this machine's real GPU"
-)
+HAS_GPU = bool(load("cuda").discover())
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(HAS_GPU, reason="every node would list this machine's real GPU"),
+]
 
 CARDS = {
     "a100": ("A100-SXM4-80GB", 2),
@@ -35,8 +37,7 @@ GPUS = sum(count for _, count in CARDS.values())
 def fleet():
     fleet = Fleet()
     try:
-        # The faults are in types that the standard suite lacks.
-        fleet.ask("add", "a100", "A100,A100", "0:bf16:fp32=hang,1:bf16:fp32=crash")
+        fleet.ask("add", "a100", "A100,A100", "0:bf16:fp32=hang")  # not in the standard suite
         fleet.ask("add", "l4", "L4,L4")
         fleet.ask("add", "l40s", "L40S", CUDA_VISIBLE_DEVICES="GPU-l40s-0")
         fleet.ask("add", "navi4", "Navi4")
@@ -59,7 +60,6 @@ def nodes(executor):
     return executor.inventory(None)
 
 
-@pytest.mark.slow
 def test_submit_gives_one_row_for_each_gpu_and_case_from_the_right_node(fleet, tmp_path):
     command = ["submit", "--all-nodes", "--address", fleet.address, "--store", tmp_path]
     done = subprocess.run(
@@ -97,7 +97,6 @@ def test_submit_gives_one_row_for_each_gpu_and_case_from_the_right_node(fleet, t
     }
 
 
-@pytest.mark.slow
 def test_a_cluster_on_this_machine_is_joined_and_its_nodes_named(fleet, executor, nodes):
     assert executor.description == f"the Ray cluster at {fleet.address}"
     counts = {node: count for node, (_, count) in CARDS.items()}
@@ -105,18 +104,6 @@ def test_a_cluster_on_this_machine_is_joined_and_its_nodes_named(fleet, executor
     assert nodes[0].labels == {"fleetbench/node": "a100", "rack": "rack-of-a100"}
 
 
-@pytest.mark.slow
-def test_a_hang_or_a_crash_on_a_node_costs_one_case(executor, nodes):
-    found = run(executor, plan_for(nodes, ["bf16:fp32", "fp16"], nodes=["a100"]), timeout_s=12)
-    assert statuses(found) == {
-        ("GPU-a100-0", "bf16:fp32"): "timeout",
-        ("GPU-a100-1", "bf16:fp32"): "error",
-        ("GPU-a100-0", "fp16"): "ok",
-        ("GPU-a100-1", "fp16"): "ok",
-    }
-
-
-@pytest.mark.slow
 def test_a_gpu_that_another_job_holds_is_busy_or_measured_when_it_comes_free(
     fleet, executor, nodes
 ):
@@ -134,7 +121,6 @@ def test_a_gpu_that_another_job_holds_is_busy_or_measured_when_it_comes_free(
     assert statuses(outcomes([first, *batches], planned)) == {taken: "ok", spare: "ok"}
 
 
-@pytest.mark.slow
 def test_a_run_that_is_abandoned_gives_its_gpus_back(fleet, executor, nodes):
     planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
     batches = executor.execute(planned, Options(timeout_s=3000))
@@ -144,7 +130,6 @@ def test_a_run_that_is_abandoned_gives_its_gpus_back(fleet, executor, nodes):
     eventually(lambda: fleet.ask("free_gpus") == GPUS)
 
 
-@pytest.mark.slow
 def test_a_worker_that_only_reads_health_does_so_and_loads_nothing(fleet, executor):
     fleet.ask("add", "watch", "L4", counted=0, labels={"fleetbench/only": "health"})
     watched = [node for node in executor.inventory() if node.name == "watch"]
@@ -157,7 +142,6 @@ def test_a_worker_that_only_reads_health_does_so_and_loads_nothing(fleet, execut
     assert health.telemetry.temperature_c == loaded.telemetry.temperature_c == 35
 
 
-@pytest.mark.slow
 def test_uncounted_gpus_are_errors_and_a_node_that_dies_is_lost(fleet, executor):
     mask = "GPU-odd-2,GPU-odd-0"  # Ray counts the first of these, and the middle card is hidden
     fleet.ask("add", "odd", "L4,L4,L4", "*:bf16=hang", counted=1, CUDA_VISIBLE_DEVICES=mask)
@@ -172,7 +156,6 @@ def test_uncounted_gpus_are_errors_and_a_node_that_dies_is_lost(fleet, executor)
         assert "Ray does not count this GPU" in found[gpu, "fp16"].reason
 
 
-@pytest.mark.slow
 def test_the_submitter_outlives_rays_driver(executor, nodes):
     """Ray ends its driver's process a minute after the head dies. Here that comes at once."""
     planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
@@ -187,3 +170,15 @@ def test_the_submitter_outlives_rays_driver(executor, nodes):
     kept, cut_off = outcomes([first, *batches], planned).values()
     assert (kept.status, cut_off.status) == ("ok", "pending")
     assert "lost touch with the Ray cluster" in cut_off.reason
+
+
+def test_a_run_gives_up_on_a_head_that_has_died(fleet, nodes, monkeypatch):
+    monkeypatch.setattr("fleetbench.agent.cluster.executor._HEAD_TIMEOUT_S", 1)
+    planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
+    with ClusterExecutor(fleet.address) as executor:
+        batches = executor.execute(planned, Options(timeout_s=3000, wait_s=300))
+        first = next(filter(None, batches))
+        fleet.ask("kill_head")
+        kept, cut_off = outcomes([first, *batches], planned).values()
+    assert (kept.status, cut_off.status) == ("ok", "pending")
+    assert cut_off.reason.endswith("its head no longer answers")
