@@ -15,6 +15,7 @@ bootstrap = $(python) scripts/bootstrap.py --venv "$(VENV)" --gpu $(GPU)
 pytest := "$(bin)/python" -m pytest
 # In the order of the files, which starts the long tests of Ray early.
 by_file = -n $(JOBS) --dist loadfile --no-loadscope-reorder
+slow = $(pytest) -m "slow and not matrix" $(by_file)
 
 # The tests start Python hundreds of times, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,29 +32,32 @@ test: setup-dev
 
 # The slow tests, in four parts. Those of kernels and fleets only compute, and have no deadline.
 kernels := tests/emulator tests/kernels
-fleets := tests/aggregator/rules tests/aggregator/reports tests/aggregator/test_prune.py \
-	tests/aggregator/test_scope.py
+fleets := tests/aggregator/rules tests/aggregator/reports $(wildcard tests/aggregator/test_*.py) \
+	$(filter-out %/test_holds.py,$(wildcard tests/jobs/test_*.py)) tests/schedulers tests/notify \
+	tests/schemas tests/cli/test_narrow_screen.py tests/cli/test_reports.py
 clusters := tests/agent/cluster tests/services tests/faults tests/agent/wheels \
 	tests/cli/test_unattended.py
 .NOTPARALLEL:
 test-slow: test-stories test-fleets test-kernels test-clusters
 
 test-stories: setup-dev
-	$(pytest) -m slow $(by_file) $(addprefix --ignore=,$(kernels) $(fleets) $(clusters)) $(ARGS)
+	$(slow) $(addprefix --ignore=,$(kernels) $(fleets) $(clusters)) $(ARGS)
 
 test-fleets: setup-dev
-	$(pytest) -m slow $(by_file) $(fleets) $(ARGS)
+	$(slow) $(fleets) $(ARGS)
 
 test-kernels: setup-dev
-	$(pytest) -m "slow and not matrix" $(by_file) $(kernels) $(ARGS)
+	$(slow) $(kernels) $(ARGS)
 
 # A cluster starts many processes at once, which must not make another cluster miss a deadline.
 test-clusters: setup-dev
-	$(pytest) -m slow $(by_file) --split-cores $(clusters) $(ARGS)
+	$(slow) --split-cores $(clusters) $(ARGS)
 
-# Every kernel for every architecture, where `test-kernels` takes a covering set.
+# The other targets take a covering set. This has every kernel for every architecture, and the
+# further seeds and variants of other tests.
 test-matrix: setup-dev
 	$(pytest) -m "" $(by_file) $(kernels) $(ARGS)
+	$(pytest) -m matrix $(by_file) --split-cores $(addprefix --ignore=,$(kernels)) $(ARGS)
 
 # For the owner of a Navi4 card. Without one it fails, rather than pass by skipping.
 test-amd: GPU = rocm

@@ -9,6 +9,11 @@ import pytest
 MATRIX = (pytest.mark.slow, pytest.mark.matrix)
 
 
+def repeats(*values):
+    """Parameters that take a path which another takes too, such as further seeds."""
+    return [pytest.param(value, marks=MATRIX) for value in values]
+
+
 def traits(kernel):
     """Its source on this card, and its source with each value of a compile-time constant."""
     program = kernel.program

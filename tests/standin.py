@@ -47,7 +47,7 @@ from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.result import Code, Telemetry
 
 PLUG_IN = "standin=tests.standin:StandInBackend"
-MEMORY_BYTES = 2**22
+MEMORY_BYTES = 2**20
 LAUNCH_S = 2**-9
 HANGS = "the stand-in hangs"
 

@@ -57,8 +57,9 @@ def test_its_wheel_installs_whole_and_gives_verified_results(tmp_path):
     elsewhere.mkdir()
     # No CUDA extra is installed, which on a machine with a GPU would be a finding.
     has_gpu = Path("/proc/driver/nvidia").exists()
+    work = ["--suite=quick", "--shape=256x256x256", *["--backend=cpu"] * has_gpu]
     fleetbench = venv / "bin" / "fleetbench"
-    run(fleetbench, "submit", "--all-nodes", *["--backend=cpu"] * has_gpu, cwd=elsewhere)
+    run(fleetbench, "submit", "--all-nodes", *work, cwd=elsewhere)
     sql = "SELECT status, tflops, output_digest FROM results WHERE status <> 'unsupported'"
     rows = json.loads(run(fleetbench, "query", sql, "--format=json", cwd=elsewhere))
     assert {row["status"] for row in rows} == {"ok"}

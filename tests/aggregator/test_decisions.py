@@ -5,6 +5,8 @@ from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, run_id
 from tests.aggregator.made_up import column, files
 
+pytestmark = pytest.mark.slow
+
 
 def found(store):
     return sorted((row["kind"], row["device_id"]) for row in fleetbench.regressions(store).rows)

@@ -16,6 +16,8 @@ from tests.aggregator.link_fleet import (
     split,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def named(store):
     rows = fleetbench.findings(store).rows

@@ -16,6 +16,7 @@ from fleetbench.cli import main
 from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, day, run_id
 from tests.aggregator.made_up import files
+from tests.covering import repeats
 
 NIGHTS, DEVICES = 64, 24
 
@@ -77,9 +78,8 @@ def count(store, condition="true"):
     return fleetbench.query(sql, store)[0]["rows"]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1, *repeats(2, 3)])
 def test_findings_are_the_same_after_pruning_and_after_further_nights(tmp_path, seed):
     whole, pruned = tmp_path / "whole", tmp_path / "pruned"
     fleet = Fleet(whole, seed)
@@ -146,6 +146,7 @@ def test_a_store_with_a_copy_or_damage_is_left_alone(store, name, message):
         fleetbench.prune("1d", store)
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_report_that_is_under_way(store):
     with Database(Store(store)) as report:
         pruning = threading.Thread(target=fleetbench.prune, args=("1d", store))
@@ -175,9 +176,10 @@ fleetbench.prune("1d", sys.argv[2])
 
 
 @pytest.mark.slow
-def test_kill_9_at_any_moment_leaves_the_same_verdicts(store, tmp_path):
+@pytest.mark.parametrize("moments", [(1, 6, 11), *repeats((0, 2, 3, 4, 5, 7, 8, 9, 10))], ids=str)
+def test_kill_9_at_any_moment_leaves_the_same_verdicts(store, tmp_path, moments):
     before, counts = verdicts(store), set()
-    for moment in random.Random(0).sample(range(12), 6):
+    for moment in moments:
         copy = shutil.copytree(store, tmp_path / str(moment))
         killed = subprocess.run([sys.executable, "-c", KILLED_AT, str(moment), str(copy)])
         assert killed.returncode == -signal.SIGKILL

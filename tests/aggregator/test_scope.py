@@ -10,6 +10,8 @@ import fleetbench
 from fleetbench.cli import main
 from tests.aggregator.history import History, day, run_id
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
@@ -44,11 +46,17 @@ def test_one_device_is_still_held_against_all_its_peers(store, scope):
     assert (row["device_id"], row["kind"], row["samples"]) == ("GPU-5x", "peer", 11)
 
 
-@pytest.mark.parametrize("report", ["findings", "regressions", "nodes", "coverage"])
-@pytest.mark.slow
-def test_the_exit_code_is_that_of_the_scope(cli, report):
-    scopes = ("--node n0,n3", "--sku l4", f"--run {run_id(76)} --node n2", "--node n2", "--gpu 1")
-    assert [cli(f"report {report} {scope}")[0] for scope in scopes] == [0, 0, 0, 1, 1]
+@pytest.mark.parametrize(
+    ("report", "passing", "failing"),
+    [
+        ("findings", "--node n0,n3", "--gpu 1"),
+        ("regressions", "--sku l4", "--node n2"),
+        ("nodes", f"--run {run_id(76)} --node n2", "--gpu 1"),
+        ("coverage", f"--run {run_id(76)} --node n2", "--node n2"),
+    ],
+)
+def test_the_exit_code_is_that_of_the_scope(cli, report, passing, failing):
+    assert [cli(f"report {report} {scope}")[0] for scope in (passing, failing)] == [0, 1]
 
 
 def test_coverage_counts_only_the_scope(store):

@@ -37,6 +37,7 @@ def test_a_sound_machine_passes_and_leaves_no_store(cli, stand_in, monkeypatch):
     assert list(Path.cwd().iterdir()) == []
 
 
+@pytest.mark.slow
 def test_each_fault_has_a_line(cli, stand_in):
     stand_in("L4,L4,L4", faults="0:fp16:fp32=wrong,2:open=busy")
     code, out, _ = cli("gate --expect 4")
@@ -54,6 +55,7 @@ def test_with_no_gpu_it_fails_and_does_not_measure_the_cpu(cli, stand_in):
 
 
 @pytest.mark.parametrize("fault", ["0:fp16:fp32=hang", "*:discover=hang"])
+@pytest.mark.slow
 def test_a_hung_gpu_does_not_hold_it(cli, stand_in, fault):
     stand_in("L4", faults=fault)
     started = time.monotonic()
@@ -100,6 +102,7 @@ def store(machine, tmp_path):
     return tmp_path / "fleet"
 
 
+@pytest.mark.slow
 def test_it_heeds_the_stores_decisions_even_while_that_is_away_and_reads_no_result(store):
     failed = fleetbench.gate(store=store)
     assert [row["run_id"] for row in fleetbench.findings(store, node="n1").rows] == [failed.run_id]
@@ -113,6 +116,7 @@ def test_it_heeds_the_stores_decisions_even_while_that_is_away_and_reads_no_resu
     assert (fitness.ok, fitness.notes[0].startswith("Cannot use the store")) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_evidence_waits_for_a_store_that_hangs(cli, store):
     os.mkfifo(stuck := store / "references.csv")  # opening it waits for a writer
     code, _, said = cli("gate --deadline 1s --store", store)

@@ -6,6 +6,7 @@ import pytest
 
 from fleetbench.schemas.ops.host_copy import HostCopy
 from tests.cases import gemm
+from tests.covering import repeats
 from tests.planted import Planted
 
 pytestmark = pytest.mark.slow
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.slow
 class TestEmulated(Planted):
     ROUNDS = 3
 
-    @pytest.fixture(params=[("fp16", "matrix"), ("fp32", "vector")], ids=["wmma", "valu"])
+    # The pipes share their checks, and test_shapes.py plants a fault in each tiling of both.
+    @pytest.fixture(params=[("fp16", "matrix"), *repeats(("fp32", "vector"))], ids=["wmma", "valu"])
     def case(self, request):
         dtype, pipe = request.param
         return dataclasses.replace(gemm(dtype, "512x256x32", pipe), iterations=6)

@@ -13,7 +13,7 @@ from fleetbench.kernels.kernel import choose, shipped
 from fleetbench.schemas.ops.gemm import Gemm, Layout, Shape
 from fleetbench.schemas.result import Status
 from tests.cases import adam, case_id, gemm
-from tests.covering import MATRIX, covering
+from tests.covering import covering, repeats
 from tests.emulator.oracle import check_adam, check_gemm
 from tests.tilings import pinned
 
@@ -44,6 +44,11 @@ def paths_of(case):
     return {(family, widths), (family, case.layout, is_ragged)}
 
 
+def types_of(case):
+    """The input's type chooses the instruction, and the output's how the sums are stored."""
+    return {(case.pipe, "in", case.dtype), (case.pipe, "out", case.out_dtype)}
+
+
 def run(session, card, case):
     outcome = run_case(session, card, case, pinned(choose(case, ARCH)))
     assert outcome.status is Status.OK, outcome.reason
@@ -62,7 +67,7 @@ def test_every_source_is_among_those_run_here():
     assert for_card("gfx1200").configs == for_card(ARCH).configs
 
 
-@pytest.mark.parametrize("case", [ragged(case) for case in GEMMS], ids=case_id)
+@pytest.mark.parametrize("case", covering([ragged(case) for case in GEMMS], types_of), ids=case_id)
 def test_a_ragged_batch_with_alpha_and_beta_matches_float64(session, card, case):
     check_gemm(session, case)
     run(session, card, case)
@@ -113,9 +118,7 @@ def test_bands_of_tiles_cover_the_output(session):
     check_gemm(session, dataclasses.replace(case, shape=shape, batch=1))
 
 
-@pytest.mark.parametrize(
-    "dtype", ["fp16", "fp32", *(pytest.param(dtype, marks=MATRIX) for dtype in ("int4", "fp64"))]
-)
+@pytest.mark.parametrize("dtype", ["fp16", "fp32", *repeats("int4", "fp64")])
 def test_a_sample_of_what_the_tuner_would_try_matches_float64(session, dtype):
     default = choose(next(case for case in GEMMS if case.dtype == dtype), ARCH)
     case = default.case

@@ -2,10 +2,14 @@
 
 import shlex
 
+import pytest
+
 import fleetbench
 from fleetbench.cli import main
 from fleetbench.schemas.suite import seeded_cases
 from tests.aggregator.history import History
+
+pytestmark = pytest.mark.slow
 
 WORK = {"dtype": "bf16", "shape": "24x16x32"}
 RUNS = """SELECT list(DISTINCT [case_id, seed::TEXT, input_digest]) AS data

@@ -1,11 +1,15 @@
 """Hourly runs of `--op health` among ordinary ones, on a scripted cluster."""
 
+import pytest
+
 import fleetbench
 from fleetbench.aggregator.render import coverage, run_summary
 from fleetbench.cli import main
 from fleetbench.schemas.result import Outcome, Status, Telemetry
 from tests import standin
 from tests.scripted import column
+
+pytestmark = pytest.mark.slow
 
 SOUND = Outcome(Status.OK, telemetry=Telemetry(remap_failed=False))
 SICK = Outcome(Status.OK, telemetry=Telemetry(remap_failed=True, logged_events=()))

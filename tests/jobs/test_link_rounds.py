@@ -8,6 +8,8 @@ from tests.link_scenes import SCENES, SPLIT, named
 from tests.scripted import Listener, column
 from tests.scripted_links import cluster_fixture  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 # Each scene has a SKU of its own, and so is paired and judged alone.
 FLEETS = {name: (8, 8, scene.faults) for name, scene in SCENES.items()} | {
     "split": (8, 8, SPLIT),

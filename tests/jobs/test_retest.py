@@ -8,6 +8,8 @@ from fleetbench.plumbing.errors import InputError
 from tests.aggregator.made_up import ok, outcome
 from tests.scripted import Listener, column
 
+pytestmark = pytest.mark.slow
+
 SLOW = "GPU-n1-3"
 RATES = f"SELECT [tflops, first_rate] FROM results WHERE device_id = '{SLOW}'"
 

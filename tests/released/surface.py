@@ -15,6 +15,9 @@ from pathlib import Path
 from unittest import mock
 
 import fleetbench
+from fleetbench.aggregator import user_query
+from fleetbench.aggregator.database import Database
+from fleetbench.aggregator.store.files import Store
 from tests import standin
 from tests.cli.reference import contexts
 
@@ -76,9 +79,10 @@ def work():
 
 
 def views():
-    for view in _known(fleetbench.query, "FROM unheard_of", STORE):
-        source = view + "(NULL, NULL)" * (view == "pairs")
-        yield f"view {view}", fleetbench.query(f"FROM {source} LIMIT 0", STORE).columns
+    with Database(Store(STORE)) as database:
+        for view in _known(fleetbench.query, "FROM unheard_of", STORE):
+            source = view + "(NULL, NULL)" * (view == "pairs")
+            yield f"view {view}", user_query.select(database, f"FROM {source} LIMIT 0").columns
 
 
 def metrics():

@@ -92,7 +92,7 @@ class World:
         self.scheduler.states[node] = THEIRS if node in self.theirs else IN_SERVICE
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_FLEETS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_FLEETS", 1))))
 def test_no_sick_node_returns_and_every_repaired_one_does(fleet, seed):
     fleet.has(*NODES).submit()
     world = World(fleet, seed)

@@ -14,6 +14,7 @@ from fleetbench.agent.measure.workspace import Workspace
 from fleetbench.agent.ops.gemm import GemmProcedure
 from fleetbench.schemas.result import Status
 from tests.cases import adam, case_id, gemm
+from tests.covering import repeats
 from tests.tools import need
 
 need("sycl")
@@ -110,7 +111,7 @@ def test_it_is_measured_only_on_request():
     assert "sycl" not in {device.backend for device in inventory.this_machine(None).devices}
 
 
-@pytest.mark.parametrize("command", ["run", "submit"])
+@pytest.mark.parametrize("command", ["submit", *repeats("run")])
 def test_the_default_suite_stores_verified_results(tmp_path, monkeypatch, command):
     monkeypatch.delenv("OCL_ICD_FILENAMES")  # as a user has it
     monkeypatch.setenv("RAY_ADDRESS", "local")

@@ -1,10 +1,9 @@
-"""The suite `links` on real Ray: 8 nodes of 8 stand-in cards.
+"""The suite `links` on real Ray, with nodes of 8 stand-in cards.
 
-One run has several faults at once. With EVERY_SCENE=1, each scene gets a run of its own too.
+One run on a few nodes has several faults at once. The matrix has each scene alone, on 8 nodes.
 """
 
 import json
-import os
 
 import pytest
 
@@ -56,8 +55,8 @@ def network(tmp_path_factory):
         fleet.close()
 
 
-def check(network, scene):
-    network.fill(8)
+def check(network, scene, nodes=8):
+    network.fill(nodes)
     is_hang = any(each.get("stops") == "hang" for each in scene.faults.values())
     report = network.submit(scene.faults, **({"timeout": 20} if is_hang else {}))
     assert named(fleetbench.query("FROM findings"), "n") == scene.named
@@ -82,19 +81,22 @@ def test_chosen_gpus_run_beside_a_job_and_a_whole_node_waits_for_it(network):
     eventually(lambda: network.fleet.ask("free_gpus") == gpus)
 
 
-@pytest.mark.skipif("EVERY_SCENE" not in os.environ, reason="takes minutes; set EVERY_SCENE=1")
-@pytest.mark.parametrize("name", [*SCENES, "split"])
+def test_several_faults_at_once_are_each_named_and_nothing_else_is(network):
+    scenes = [SCENES[name] for name in ("slow-gpu", "flipped-bit", "dies")]
+    scenes.append(Scene({0: {"slow_nic": 4}}, {("nic", 0, 4)}))
+    faults = {number: each for scene in scenes for number, each in scene.faults.items()}
+    check(network, Scene(faults, set().union(*(scene.named for scene in scenes))), nodes=4)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("name", SCENES)
 def test_each_fault_alone_is_named(network, name):
-    if name != "split":
-        check(network, SCENES[name])
-        return
+    check(network, SCENES[name])
+
+
+@pytest.mark.matrix
+def test_a_split_blames_the_network(network):
     network.fill(8)
     network.submit(SPLIT)
     found = fleetbench.query("SELECT DISTINCT cause_code, action FROM findings")
     assert found == [{"cause_code": "network", "action": "configure"}]
-
-
-def test_several_faults_at_once_are_each_named_and_nothing_else_is(network):
-    scenes = [SCENES[name] for name in ("slow-gpu", "flipped-bit", "slow-nic", "dies")]
-    faults = {number: each for scene in scenes for number, each in scene.faults.items()}
-    check(network, Scene(faults, set().union(*(scene.named for scene in scenes))))

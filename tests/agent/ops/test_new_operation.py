@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +10,7 @@ import fleetbench
 from fleetbench.agent.backends.cpu import CpuSession
 from fleetbench.agent.measure.runner import run_case
 from fleetbench.aggregator.render.coverage import format_rate
+from fleetbench.cli import main
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas import ops
 from fleetbench.schemas.result import Status
@@ -29,15 +28,20 @@ def registered(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
-def cli(words):
-    command = [sys.executable, "-m", "fleetbench.cli", *words.split()]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def cli(capfd):
+    def call(words):
+        exit_code, (out, err) = main(words.split()), capfd.readouterr()
+        assert exit_code == 0, err
+        return out
+
+    return call
 
 
 @pytest.mark.slow
-def test_it_runs_on_a_private_ray_and_is_stored_and_reported_in_its_own_unit(registered, tmp_path):
+def test_it_runs_on_a_private_ray_and_is_stored_and_reported_in_its_own_unit(
+    registered, cli, tmp_path
+):
     work = "--op page-copy --op page-check --pages 64"
     report = cli(f"submit --all-nodes --address local --backend cpu {work}")
     assert "2 verified. No findings." in report

@@ -12,6 +12,8 @@ from fleetbench.plumbing.errors import InputError
 from tests.aggregator import link_fleet
 from tests.aggregator.history import History
 
+pytestmark = pytest.mark.slow
+
 SOUND = {
     "tag": "delivery", "vbios": "96.00.A1", "driver_version": "580.65", "pcie_gen": 5,
     "pcie_width": 16, "default_power_limit_w": 700.0, "ecc_enabled": True,

@@ -5,6 +5,8 @@ from fleetbench.aggregator.render.compare import report
 from fleetbench.plumbing.errors import InputError
 from tests.aggregator.history import History, run_id
 
+pytestmark = pytest.mark.slow
+
 
 def compare(past, before=0, after=1):
     compared = fleetbench.compare(run_id(before), run_id(after), past.save(), all_pairs=True)

@@ -7,6 +7,8 @@ from fleetbench.aggregator.store.files import Store
 from fleetbench.cli import main
 from tests.aggregator.history import History, day, run_id
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def past(tmp_path, monkeypatch):

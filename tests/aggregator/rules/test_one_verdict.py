@@ -9,6 +9,7 @@ from fleetbench.aggregator import steps
 from fleetbench.cli import main
 from tests.aggregator.history import History, day, run_id
 from tests.aggregator.made_up import column
+from tests.covering import repeats
 from tests.scripted import cluster_fixture, hook_fixture  # noqa: F401
 
 REPORTS = ["findings", "regressions", "nodes", "coverage", "device GPU-1x"]
@@ -60,9 +61,8 @@ def test_a_rule_is_one_sql_file_and_reaches_everything(new_rule, cluster, hook, 
     assert fleetbench.findings().ok
 
 
-@pytest.mark.parametrize(
-    "status", ["wrong", *(pytest.param(s, marks=pytest.mark.slow) for s in ("timeout", "error"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("status", ["wrong", *repeats("timeout", "error")])
 def test_a_failure_fails_every_report_until_it_is_accepted(past, status):
     store = past.add(1, 79, status=status, case_id="one-off").save()
     assert exit_codes(store) == {1}
@@ -93,6 +93,7 @@ def test_a_gpu_that_vanishes_fails_and_a_node_that_leaves_is_incomplete(past, re
     assert column(store, "SELECT verdict FROM nodes WHERE node = 'n0'") == [verdict]
 
 
+@pytest.mark.slow
 def test_a_warning_changes_no_verdict(past):
     assert exit_codes(past.add(1, 79, xids=[63]).save()) == {0}
 

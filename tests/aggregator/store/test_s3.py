@@ -286,6 +286,7 @@ def test_every_command_works_on_a_bucket(server, url, stand_in, tmp_path, monkey
     assert server.secret not in "".join((*said, *map(bytes.decode, stored)))
 
 
+@pytest.mark.matrix  # tests/schemas/test_columns.py runs it on a folder
 def test_files_with_and_without_a_new_column_are_read_together(url, tmp_path):
     check_added_column(url, tmp_path)
 
