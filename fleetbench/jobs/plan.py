@@ -49,8 +49,9 @@ def make_plan(
         if request.expectation and not own:
             raise InputError(f"the --expect file does not list this machine, {nodes[0].name}")
         request = dataclasses.replace(request, expectation=own)
-    if all(case.is_passive for case in request.cases):
-        # Its workers may lack the labels that tests had from a scheduler or an --expect file.
+    # Neither `run` nor a worker that only reads health sees the labels that the node's tests had.
+    is_unlabelled_run = not (options.is_cluster or request.expectation)
+    if is_unlabelled_run or all(case.is_passive for case in request.cases):
         nodes = [dataclasses.replace(n, labels=memory.labels[n.name] | n.labels) for n in nodes]
     nodes = missing_devices.labelled(nodes, request)
     targets = planning.candidates(nodes, request.catalogue)

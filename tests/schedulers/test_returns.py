@@ -12,7 +12,7 @@ from fleetbench.aggregator.store.files import open_store
 from fleetbench.schedulers.base import NodeState
 from fleetbench.schemas.result import Telemetry
 from tests.schedulers.made_up import IN_SERVICE
-from tests.scripted import Listener
+from tests.scripted import Listener, column
 
 pytestmark = pytest.mark.slow
 
@@ -169,3 +169,20 @@ def test_a_reading_drains_a_busy_node_and_a_clean_one_does_not_return_it(fleet):
     assert fleet.scheduler.out == ["n1"]
     fleet.submit(suspects=True)
     assert fleet.scheduler.out == []
+
+
+def test_a_gate_and_a_run_on_the_node_leave_it_in_its_rack(fleet, stand_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLEETBENCH_NODE", "n1")
+    (order := tmp_path / "order.csv").write_text("node,gpus,rack\nn1,2,r1\nn2,2,r2\n")
+    small = {"dtype": "bf16", "shape": "64x64x64"}
+    fleet.has("n1", "n2").submit(expect=order, drain=None, **small)
+    fleet.swap("n1", 1)
+    fleet.faults["GPU-spare-0"] = ("wrong", "")
+    assert not fleet.gate("n1").ok
+    found = fleetbench.findings(label="rack=r1").rows
+    assert {row["device_id"] for row in found} == {"GPU-spare-0"}
+
+    stand_in("Made-up", "n1")
+    fleetbench.run(**small)
+    racks = "SELECT DISTINCT node || ' ' || coalesce(labels['rack'], '') FROM devices ORDER BY 1"
+    assert column(racks) == ["n1 r1", "n2 r2"]
