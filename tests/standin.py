@@ -47,7 +47,8 @@ from fleetbench.schemas.ops.adam import Adam
 from fleetbench.schemas.result import Code, Telemetry
 
 PLUG_IN = "standin=tests.standin:StandInBackend"
-MEMORY_BYTES = 2**20
+MEMORY_BYTES = 2**22
+_PLUG_IN_BYTES = 2**20  # less, since these cards do compute
 LAUNCH_S = 2**-9
 HANGS = "the stand-in hangs"
 
@@ -108,7 +109,7 @@ class StandInBackend(Backend):
     def discover(self):
         _misbehave("*", "discover")
         models = filter(None, os.environ.get("STANDIN_GPUS", "").split(","))
-        memory = int(os.environ.get("STANDIN_MEMORY", MEMORY_BYTES))
+        memory = int(os.environ.get("STANDIN_MEMORY", _PLUG_IN_BYTES))
         cards = [card(model, index, _node(), memory) for index, model in enumerate(models)]
         cards = [dataclasses.replace(found, uuid=_uuid(found.index)) for found in cards]
         return [dataclasses.replace(found, ordinal=_ordinal(found)) for found in cards]

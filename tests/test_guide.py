@@ -35,7 +35,7 @@ def test_its_jobs_are_done_on_a_node_with_one_bad_card(stand_in, tmp_path, monke
     Path("order.csv").write_text(*blocks(GUIDE, "csv"))
     for line in re.findall(r"^[^#\n].*", "".join(blocks(GUIDE, "sh")), re.MULTILINE):
         command, _, file = re.sub(r"\$\(squeue.*\)", "gpu17", line).partition(" >")
-        words = shlex.split(command.partition("fleetbench ")[2])
+        words = shlex.split(command.rpartition("fleetbench ")[2])
         if "--via" in words:  # tests/services has the schedulers
             parse(program, words)
             continue

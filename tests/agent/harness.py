@@ -11,6 +11,12 @@ from fleetbench.agent.selection import Selection
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
 
+# Each of Ray's processes loads these if it finds them, which slows its start. So the hosts of the
+# tests' clusters have them only where they need them. The private Ray finds them all.
+RAYS_EXTRAS = ("aiohttp", "dpctl", "opencensus")
+FOR_SUBMITTERS = ("pyarrow", "pydantic")
+ABSENT = "raise ModuleNotFoundError(__name__)"
+
 
 def plan_for(nodes, dtype, /, shape="48x40x32", **choices):
     return plan(nodes, cases(dtype=dtype, shape=shape), Catalogue(), Selection(**choices))

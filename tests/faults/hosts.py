@@ -24,6 +24,7 @@ from pathlib import Path
 import psutil
 
 from tests import standin
+from tests.agent.harness import ABSENT, FOR_SUBMITTERS, RAYS_EXTRAS
 from tests.tools import need
 
 CHECKOUT = Path(__file__).parents[2]
@@ -64,7 +65,8 @@ class Hosts:
 
     def head(self, *flags, dashboard=False, python=None, **variables):
         """It offers Ray neither CPUs nor GPUs. `ray job submit` needs the dashboard."""
-        host = self.bare("head", python, standin.environment("", "head") | variables)
+        own = standin.environment("", "head") | variables
+        host = self.bare("head", python, own, lacks=() if dashboard else RAYS_EXTRAS)
         host.start_ray("--head", "--num-cpus=0", f"--include-dashboard={dashboard}", *flags)
         return host
 
@@ -77,13 +79,14 @@ class Hosts:
         host = self.bare(name, python, own | variables)
         if not submits:
             host.run(["mount", "-t", "tmpfs", "none", CHECKOUT / "fleetbench"], check=True)
+            host.hide(*FOR_SUBMITTERS)
         host.misbehave(faults)
         host.file("log").touch()
         counted = len(gpus.split(",")) if counted is None else counted
         host.start_ray(f"--address={ADDRESS}", "--num-cpus=0", f"--num-gpus={counted}", *flags)
         return host
 
-    def bare(self, name, python=None, variables=()):
+    def bare(self, name, python=None, variables=(), lacks=RAYS_EXTRAS):
         """A host on the network that runs nothing yet. The first has the head's address."""
         self._count += 1
         separate = ["unshare", "-nmup", "--fork", "--kill-child", "--mount-proc"]
@@ -105,8 +108,7 @@ class Hosts:
             test -z "$(ip route show default)"
         """
         host.run(["sh", "-ec", setup], check=True)
-        if dpctl := find_spec("dpctl"):  # each of Ray's processes would load it, to no purpose
-            host.run(["mount", "-t", "tmpfs", "none", Path(dpctl.origin).parent], check=True)
+        host.hide(*lacks)
         host.file("token").write_text(self.token)
         return host
 
@@ -163,6 +165,12 @@ class Host:
         assert not (check and code), f"{command} on {self.name}: {done.stdout}{done.stderr}"
         return done
 
+    def hide(self, *packages):
+        """On this host they are not installed."""
+        script = f'for f; do mount -t tmpfs none "$f"; echo "{ABSENT}" >"$f/__init__.py"; done'
+        folders = [Path(spec.origin).parent for spec in map(find_spec, packages) if spec]
+        self.run(["sh", "-ec", script, "sh", *folders], check=True)
+
     def fleetbench(self, *arguments):
         return [self.python, "-m", "fleetbench.cli", *arguments]
 
@@ -171,9 +179,9 @@ class Host:
 
     def start_ray(self, *flags):
         own = [f"--node-ip-address={self.ip}", f"--object-store-memory={2**27}"]
-        # Each log monitor would poll ten times a second, and no driver here asks for the logs.
-        quiet = ["--disable-usage-stats", "--include-log-monitor=False"]
-        self.run(self.ray("start", *own, *quiet, *flags), check=True)
+        # Each log monitor would poll ten times a second. Another Python's Ray may lack the flag.
+        own += ["--include-log-monitor=False"] * (self.python == sys.executable)
+        self.run(self.ray("start", *own, "--disable-usage-stats", *flags), check=True)
 
     def file(self, name):
         """The way from outside to a file on the host's own disk."""

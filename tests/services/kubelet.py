@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from tests import standin
+from tests.agent.harness import FOR_SUBMITTERS
 from tests.services.neighbours import repeating
 
 
@@ -30,6 +31,7 @@ class Kubelets:
                 "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             }
             self._hosts[name] = api.bare(name, variables=variables)
+            self._hosts[name].hide(*FOR_SUBMITTERS)
             self._free[name] = set(range(len(models.split(","))))
             gpus = {"amd.com/gpu" if "Navi4" in models else "nvidia.com/gpu": len(self._free[name])}
             room = {"cpu": "16", "memory": "64Gi", "pods": "110", **gpus}

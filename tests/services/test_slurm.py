@@ -94,7 +94,7 @@ def test_the_batch_script_drains_a_node_with_a_wrong_result(slurm):
 
 def test_the_batch_script_tests_the_links_of_its_allocation(slurm):
     (slurm.shared / "faults.json").write_text("{}")
-    alike = ("--partition=gated", "--nodes=2", "--gpus-per-node=2")
+    alike = ("--partition=fleetbench", "--nodelist=n[3-4]", "--nodes=2", "--gpus-per-node=2")
     export, work = f"--export=ALL,STANDIN_FABRIC={slurm.shared}", ("--suite", "links")
     job = slurm.submit(export, *alike, SCRIPT, *work, "--message-size", "64KiB")
     assert slurm.exit_code(job) == 0

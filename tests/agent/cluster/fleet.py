@@ -4,11 +4,13 @@ import os
 import shutil
 import signal
 import socket
+import sys
 from pathlib import Path
 
 from fleetbench.agent.cluster import environment
 from fleetbench.plumbing.child import Child
 from tests import standin
+from tests.agent.harness import ABSENT, FOR_SUBMITTERS, RAYS_EXTRAS
 
 _LIMIT_S = 300
 
@@ -97,12 +99,14 @@ class Keeper:
 
 
 def keep(link):
+    os.chdir(Path.home())
+    for name in (*RAYS_EXTRAS, *FOR_SUBMITTERS):
+        Path(f"{name}.py").write_text(ABSENT)
+    sys.path.insert(0, str(Path.home()))
+
     import ray
     from ray.cluster_utils import Cluster
 
-    os.chdir(Path.home())
-    # This hides it from Ray's workers, each of which would load it twice, to no purpose.
-    Path("dpctl.py").write_text("raise ImportError")
     cluster = Cluster()
     keeper = Keeper(cluster)
     try:

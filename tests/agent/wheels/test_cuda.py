@@ -19,9 +19,12 @@ FLEETBENCH = [sys.executable, "-m", "fleetbench.cli"]
 def test_a_nodes_child_finds_pycuda_nvrtc_and_cublas(tmp_path):
     need("netns")
     wheels = tmp_path / "wheels"
-    keeping_pycuda = os.environ | {"FLEETBENCH_CACHE": str(INSTALLED / "cache")}
+    compiler = tmp_path / "c++"  # PyCUDA builds much sooner unoptimised, and runs nothing here
+    compiler.write_text('#!/bin/sh\nexec c++ "$@" -O0\n')
+    compiler.chmod(0o755)
+    variables = os.environ | {"CXX": str(compiler), "FLEETBENCH_CACHE": str(INSTALLED / "cache")}
     build = [*FLEETBENCH, "wheels", "--extra", "cuda13", "--out", wheels]
-    subprocess.run(build, env=keeping_pycuda, check=True)
+    subprocess.run(build, env=variables, check=True)
     with Hosts(bare.python_with_only_ray(tmp_path / "bare")) as hosts:
         head = hosts.head()
         node = hosts.worker("n1", "", "--num-cpus=1", counted=0, FLEETBENCH_BACKENDS=probe.PLUG_IN)
