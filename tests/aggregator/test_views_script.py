@@ -8,11 +8,10 @@ from fleetbench.aggregator.steps import VIEWS
 from fleetbench.aggregator.store.files import Store
 from tests.aggregator.history import History
 from tests.aggregator.made_up import BF16, FP64, gpu, ok, record
-from tests.covering import repeats
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_empty", [False, *repeats(True)])
+@pytest.mark.parametrize("is_empty", [True, False])
 def test_a_users_own_duckdb_gets_the_same_views(tmp_path, is_empty):
     store = tmp_path / "it's [here]"
     store.mkdir()
