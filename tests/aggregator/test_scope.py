@@ -1,5 +1,6 @@
 """A scope narrows what a report shows, and never what its devices are judged against."""
 
+import itertools
 import json
 import shlex
 from datetime import timedelta
@@ -9,6 +10,7 @@ import pytest
 import fleetbench
 from fleetbench.cli import main
 from tests.aggregator.history import History, day, run_id
+from tests.covering import covering
 
 pytestmark = pytest.mark.slow
 
@@ -46,17 +48,31 @@ def test_one_device_is_still_held_against_all_its_peers(store, scope):
     assert (row["device_id"], row["kind"], row["samples"]) == ("GPU-5x", "peer", 11)
 
 
+EXIT_CODES = {
+    "--node n0,n3": 0,
+    "--sku l4": 0,
+    f"--run {run_id(76)} --node n2": 0,
+    "--node n2": 1,
+    "--gpu 1": 1,
+}
+
+
+def each_scope_and_each_reports_exit_codes(asked):
+    report, scope = asked
+    return {scope, (report, EXIT_CODES[scope])}
+
+
 @pytest.mark.parametrize(
-    ("report", "passing", "failing"),
-    [
-        ("findings", "--node n0,n3", "--gpu 1"),
-        ("regressions", "--sku l4", "--node n2"),
-        ("nodes", f"--run {run_id(76)} --node n2", "--gpu 1"),
-        ("coverage", f"--run {run_id(76)} --node n2", "--node n2"),
-    ],
+    "asked",
+    covering(
+        list(itertools.product(["findings", "regressions", "nodes", "coverage"], EXIT_CODES)),
+        each_scope_and_each_reports_exit_codes,
+    ),
+    ids=" ".join,
 )
-def test_the_exit_code_is_that_of_the_scope(cli, report, passing, failing):
-    assert [cli(f"report {report} {scope}")[0] for scope in (passing, failing)] == [0, 1]
+def test_the_exit_code_is_that_of_the_scope(cli, asked):
+    report, scope = asked
+    assert cli(f"report {report} {scope}")[0] == EXIT_CODES[scope]
 
 
 def test_coverage_counts_only_the_scope(store):

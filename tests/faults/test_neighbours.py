@@ -50,6 +50,7 @@ def test_a_run_holds_only_its_chosen_gpu_and_keeps_other_runs_off_the_node_meanw
     first = scene.submit("--gpu", "GPU-n2-1", "--timeout", "1h")
     first.reaches(scene.n2, "1:bf16")
     assert scene.rival.take("n2", 2) == [0, 2]
+    assert scene.statuses().keys() == table(["GPU-n2-1"]).keys()
     scene.rival.vacate()
     eventually(lambda: scene.rival.free_gpus("n2") == 2)
 

@@ -10,6 +10,7 @@ import pytest
 
 import fleetbench
 from fleetbench.schedulers.base import NodeState
+from tests.covering import repeats
 from tests.schedulers.made_up import IN_SERVICE
 
 pytestmark = pytest.mark.slow
@@ -92,7 +93,7 @@ class World:
         self.scheduler.states[node] = THEIRS if node in self.theirs else IN_SERVICE
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_FLEETS", 1))))
+@pytest.mark.parametrize("seed", [0, *repeats(*range(1, int(os.environ.get("RANDOM_FLEETS", 2))))])
 def test_no_sick_node_returns_and_every_repaired_one_does(fleet, seed):
     fleet.has(*NODES).submit()
     world = World(fleet, seed)

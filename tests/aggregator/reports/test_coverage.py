@@ -11,14 +11,12 @@ def judge(folder, run=None, max_age_s=7 * DAY_S):
     return fleetbench.coverage(folder, run=run, max_age=max_age_s)
 
 
-def test_any_status_but_ok_and_unsupported_is_a_finding(tmp_path):
-    statuses = ["wrong", "timeout", "error", "lost", "pending", "busy"]
-    sick = [(gpu(node=status), outcome(status, "why")) for status in statuses]
-    record(tmp_path, (gpu(), ok(250.0)), *sick)
+@pytest.mark.parametrize("status", ["wrong", "timeout", "error", "lost", "pending", "busy"])
+def test_any_status_but_ok_and_unsupported_is_a_finding(tmp_path, status):
+    record(tmp_path, (gpu(index=0), ok(250.0)), (gpu(index=1), outcome(status, "why")))
     found = judge(tmp_path)
     assert not found.ok
-    named = {f.status: [device.node for device in f.devices] for f in found.findings}
-    assert named == {status: [status] for status in statuses}
+    assert [(f.status, f.devices[0].device_id) for f in found.findings] == [(status, "GPU-n1-1")]
 
 
 def test_unsupported_is_no_finding_unless_nothing_was_measured(tmp_path):
