@@ -41,8 +41,16 @@ class Scene:
 
     def reset(self):
         self.store, self._parts = f"store{next(_numbers)}", {}
+        self.misbehave("")
+        self.clear_logs()
+
+    def misbehave(self, faults):
+        """On both n1 and n2."""
         for host in (self.n1, self.n2):
-            host.misbehave("")
+            host.misbehave(faults)
+
+    def clear_logs(self):
+        for host in (self.n1, self.n2):
             host.file("log").write_text("")
 
     @contextlib.contextmanager

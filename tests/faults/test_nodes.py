@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+from tests.agent.harness import ABSENT
 from tests.faults.hosts import ADDRESS
 from tests.faults.scene import GPUS, TYPES, log_of, table
 
@@ -18,7 +19,7 @@ def bad_night(stage, tmp_path_factory):
     """One run in which each node has a fault of its own. Gives a node's statuses and reasons."""
     bare = tmp_path_factory.mktemp("bare")
     for module in ("numpy", "ml_dtypes"):
-        (bare / f"{module}.py").write_text(f"raise ModuleNotFoundError('no {module} here')")
+        (bare / f"{module}.py").write_text(ABSENT)
     with stage().in_use() as scene:
         scene.n1.misbehave("0:bf16=hang,1:bf16=crash")
         scene.n2.misbehave("*:fp16=hold")
@@ -80,15 +81,13 @@ def test_the_deadline_ends_a_run_that_hangs_and_resume_keeps_to_its_limit_on_nod
     began = time.monotonic()
     scene.submit("--dry-run").ends(0)
     deadline_s = round(20 + 2 * (time.monotonic() - began))  # time to plan, whatever the load
-    scene.n1.misbehave("*:fp16=hang")
-    scene.n2.misbehave("*:fp16=hang")
+    scene.misbehave("*:fp16=hang")
     scene.submit("--timeout", "1h", "--max-nodes", 1, deadline_s=deadline_s).ends(1)
     assert scene.statuses() == table(status="pending")
     assert scene.reasons("pending") == {"the run's deadline passed"}
 
-    for host in (scene.n1, scene.n2):
-        host.file("log").write_text("")
-        host.misbehave(",".join(f"*:{dtype}=slow" for dtype in TYPES))
+    scene.clear_logs()
+    scene.misbehave(",".join(f"*:{dtype}=slow" for dtype in TYPES))
     scene.submit("--resume", "latest").ends(0)
     assert scene.statuses() == table()
     earlier, later = sorted(
@@ -131,8 +130,7 @@ for name, reason in {reasons!r}.items():
 
 
 def test_a_run_outlives_the_head_and_is_resumed_on_a_new_cluster(scene, stage, tmp_path):
-    for host in (scene.n1, scene.n2):
-        host.misbehave("*:bf16=hold")
+    scene.misbehave("*:bf16=hold")
     # Ray's driver keeps a core busy while it looks for the head, by default for a minute.
     impatient = {"RAY_gcs_rpc_server_reconnect_timeout_s": "20"}
     run = scene.submit("--timeout", "1h", on=scene.n2, variables=impatient)

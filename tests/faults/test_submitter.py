@@ -18,13 +18,8 @@ SLOWLY = ",".join(f"*:{dtype}=slow" for dtype in MANY)
 MOST_LOST_S = 5
 
 
-def misbehave(scene, faults):
-    for host in (scene.n1, scene.n2):
-        host.misbehave(faults)
-
-
 def hold_after_fp16(scene, other_faults=""):
-    misbehave(scene, f"*:bf16=hold,{other_faults}")
+    scene.misbehave(f"*:bf16=hold,{other_faults}")
     run = scene.submit("--timeout", "1h")
     run.until(lambda: all(scene.has(gpu, "fp16") for gpu in GPUS))
     return run
@@ -37,20 +32,20 @@ def test_a_full_disk_and_then_ctrl_c_keep_what_had_arrived_and_resume_erases_no_
     ballast = scene.head.file(scene.store) / "ballast"
     with contextlib.suppress(OSError):
         ballast.write_bytes(bytes(2**21))
-    misbehave(scene, "")
+    scene.misbehave("")
     assert "No space left on device" in run.ends(3).splitlines()[-1]
     whole = table() | table(["GPU-n1-0", "GPU-n2-0"], ["fp16"], "wrong")
     assert scene.statuses() == whole | table(types=TYPES[1:], status="pending")
 
     ballast.unlink()
-    misbehave(scene, "*:int8=hold")
+    scene.misbehave("*:int8=hold")
     run = scene.submit("--resume", "latest")
     run.until(lambda: all(scene.has(gpu, "bf16") for gpu in GPUS))
     run.signal(signal.SIGINT)
     run.ends(1)
     assert scene.statuses() == whole | table(types=["int8"], status="pending")
 
-    misbehave(scene, "")
+    scene.misbehave("")
     scene.submit("--resume", "latest").ends(1)
     assert scene.statuses() == whole
 
@@ -74,10 +69,9 @@ def test_kill_9_at_random_moments_loses_seconds_at_most_and_resume_completes_the
     # Each pause is a moment chosen at random, and nothing waits on it. The second kill falls in
     # the start of a resume, and the last long enough after some results for them to be due.
     for number, (earliest_s, latest_s) in enumerate([(0, 3), (0, 3), (7, 9)]):
-        for host in (scene.n1, scene.n2):
-            host.file("log").write_text("")
-            # The case that holds keeps the run from ending, and saves work for the last round.
-            host.misbehave(f"{SLOWLY},*:{MANY[-1 if number == 2 else 3]}=hold")
+        scene.clear_logs()
+        # The case that holds keeps the run from ending, and saves work for the last round.
+        scene.misbehave(f"{SLOWLY},*:{MANY[-1 if number == 2 else 3]}=hold")
         flags = ("--resume", "latest") if number else ("--timeout", "1h")
         run = scene.submit(*flags, types=MANY)
         if number != 1:
@@ -96,7 +90,7 @@ def test_kill_9_at_random_moments_loses_seconds_at_most_and_resume_completes_the
         assert all(stored[key]["measured_at"] == row["measured_at"] for key, row in kept.items())
         kept = stored
     assert due
-    misbehave(scene, "")
+    scene.misbehave("")
     scene.submit("--resume", "latest").ends(0)
     assert scene.statuses() == table(types=MANY)
 

@@ -10,26 +10,10 @@ T4s, each node of A100s had a run of its own, with two cases and an `--expect` f
     n5  GPU 0 gave a wrong result, which was accepted; then both GPUs passed a second run
 """
 
-import shutil
-from pathlib import Path
-
-import pytest
-
 import fleetbench
+from tests.released.stores import FOREVER, copy_of_store, values
 
-FOREVER = "36500d"  # so that no result turns stale as the store ages
-
-
-@pytest.fixture(autouse=True)
-def _store(tmp_path, monkeypatch):
-    store = shutil.copytree(Path(__file__).parent / "0.1.0-store", tmp_path / "store")
-    monkeypatch.setenv("FLEETBENCH_STORE", str(store))
-
-
-def values(sql):
-    rows = fleetbench.query(sql)
-    assert not rows.damaged
-    return [tuple(row.values()) for row in rows]
+store = copy_of_store("0.1.0")
 
 
 def test_every_run_row_and_decision_is_there():

@@ -12,27 +12,11 @@ Its rows are scripted, and are no measurement of any GPU. Each node has two GPUs
     l1        a later run was cut off after one GPU
 """
 
-import shutil
-from pathlib import Path
-
-import pytest
-
 import fleetbench
+from tests.released.stores import FOREVER, copy_of_store, values
 from tests.scripted import cluster_fixture  # noqa: F401
 
-FOREVER = "36500d"  # so that no result turns stale as the store ages
-
-
-@pytest.fixture(autouse=True)
-def _store(tmp_path, monkeypatch):
-    store = shutil.copytree(Path(__file__).parent / "0.2.0-store", tmp_path / "store")
-    monkeypatch.setenv("FLEETBENCH_STORE", str(store))
-
-
-def values(sql):
-    rows = fleetbench.query(sql)
-    assert not rows.damaged
-    return [tuple(row.values()) for row in rows]
+store = copy_of_store("0.2.0")
 
 
 def test_every_row_and_decision_is_there():
