@@ -1,9 +1,6 @@
 """Shorthands for the tests of executors."""
 
-import contextlib
 import time
-
-import psutil
 
 from fleetbench.agent.executor import Options
 from fleetbench.agent.planning import plan
@@ -36,16 +33,6 @@ def run(executor, planned, **options):
 
 def statuses(found):
     return {key: str(outcome.status) for key, outcome in found.items()}
-
-
-def processes_with(variable, value):
-    """The live processes, other than this one, that inherited a variable."""
-    found = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if process != psutil.Process() and process.environ().get(variable) == value:
-                found.append(process)
-    return found
 
 
 def eventually(condition, limit_s=60):

@@ -13,7 +13,8 @@ from fleetbench.agent.local import LocalExecutor
 from fleetbench.plumbing import child
 from fleetbench.plumbing.errors import InputError, RunError
 from fleetbench.schemas.device import Node
-from tests.agent.harness import eventually, outcomes, plan_for, processes_with, run, statuses
+from tests.agent.harness import eventually, outcomes, plan_for, run, statuses
+from tests.processes import processes_with
 from tests.standin import HANGS, card
 
 TYPES = ["fp16", "bf16", "int8"]

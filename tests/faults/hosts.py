@@ -10,7 +10,6 @@ submit can see the checkout's package. Everything ends when the process that mad
         head.run(head.fleetbench("submit", "--all-nodes"))
 """
 
-import contextlib
 import os
 import secrets
 import shutil
@@ -25,6 +24,7 @@ import psutil
 
 from tests import standin
 from tests.agent.harness import ABSENT, FOR_SUBMITTERS, RAYS_EXTRAS
+from tests.processes import live
 from tests.tools import need
 
 CHECKOUT = Path(__file__).parents[2]
@@ -112,6 +112,9 @@ class Hosts:
         host.file("token").write_text(self.token)
         return host
 
+    def processes(self, condition):
+        return [each for host in self.members.values() for each in host.processes(condition)]
+
     def _variables(self):
         foreign = ("RAY_", "FLEETBENCH_", "STANDIN_", "CUDA_VISIBLE", "PYTEST_")
         inherited = {
@@ -192,14 +195,9 @@ class Host:
         self.file("faults.new").write_text(faults)
         self.file("faults.new").replace(self.file("faults"))
 
-    def processes(self):
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(OSError, psutil.Error):
-                is_here = Path(f"/proc/{process.pid}/ns/pid").readlink() == self._namespace
-                if is_here and process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(process)
-        return found
+    def processes(self, condition):
+        here = live(lambda each: Path(f"/proc/{each.pid}/ns/pid").readlink() == self._namespace)
+        return live(condition, here)
 
     def kill(self):
         """As a power cut: the kernel kills every process of a namespace with its first."""

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import shutil
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +16,7 @@ import fleetbench
 from tests.agent.harness import eventually
 from tests.faults.hosts import ADDRESS, Hosts
 from tests.faults.rival import Rival
+from tests.processes import named, send
 
 GPUS = ["GPU-n1-0", "GPU-n1-1", "GPU-n2-0", "GPU-n2-1", "GPU-n2-2"]
 TYPES = ["fp16", "bf16", "int8"]
@@ -60,18 +62,20 @@ class Scene:
         try:
             yield self
         finally:
-            if "head" in self.hosts.members:
-                self._tidy()
+            try:
+                if "head" in self.hosts.members:
+                    self._tidy()
+            except BaseException:
+                self.head.kill()  # so the next test gets a new cluster, and not this one's remains
+                raise
 
     def _tidy(self):
         self.rival.vacate()
-        for process in self._ours("fleetbench.cli"):
-            process.kill()
+        send(signal.SIGKILL, self._ours("fleetbench.cli"))
         for name, host in list(self.hosts.members.items()):
             if name not in ("head", "n1", "n2"):
-                for process in host.processes():
-                    if process.name() == "raylet":
-                        process.terminate()  # it tells the head, which need not wait to miss it
+                # A raylet that is asked to end tells the head, which need not wait to miss it.
+                send(signal.SIGTERM, host.processes(named("raylet")))
                 eventually(lambda name=name: name not in self.rival.nodes(), PATIENCE_S)
                 host.kill()
         self.await_nodes()
@@ -133,13 +137,7 @@ class Scene:
         return {row["reason"] for row in self.rows(on) if row["status"] == status}
 
     def _ours(self, *signs):
-        found = []
-        for host in self.hosts.members.values():
-            for process in host.processes():
-                with contextlib.suppress(psutil.Error):
-                    if any(word.startswith(signs) for word in process.cmdline()):
-                        found.append(process)
-        return found
+        return self.hosts.processes(lambda p: any(word.startswith(signs) for word in p.cmdline()))
 
 
 class Run:

@@ -7,9 +7,10 @@ from collections import Counter
 
 import pytest
 
-from tests.agent.harness import ABSENT
+from tests.agent.harness import ABSENT, eventually
 from tests.faults.hosts import ADDRESS
-from tests.faults.scene import GPUS, TYPES, log_of, table
+from tests.faults.scene import GPUS, PATIENCE_S, TYPES, log_of, table
+from tests.processes import mentions
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +31,7 @@ def bad_night(stage, tmp_path_factory):
         scene.await_nodes()
         run = scene.submit("--timeout", 40)
         run.reaches(scene.n2, "0:fp16", "1:fp16", "2:fp16")
-        (worker,) = [p for p in scene.n2.processes() if "ray::Lease" in " ".join(p.cmdline())]
+        (worker,) = scene.n2.processes(mentions("ray::Lease"))
         worker.suspend()
         run.until(lambda: scene.has("GPU-doomed-0", "fp16"))
         doomed.kill()
@@ -121,12 +122,16 @@ for name, reason in {reasons!r}.items():
         pass
 """
     scene.head.run([sys.executable, "-c", drain], check=True, timeout=120)
+    eventually(lambda: not reasons.keys() & scene.rival.nodes(), PATIENCE_S)
     scene.submit(types=["bf16"]).ends(0)
     rows = scene.rows()
     assert {row["status"] for row in rows} == {"ok"}
     # The one that joined goes by its machine's name, and not by its pod's.
     measured = Counter(row["node"] for row in rows)
     assert measured == {"n1": 4, "n2": 6, "preempted": 1, "idle": 1, "n3": 1}
+    scene.reset()
+    scene.submit("--node", "n3", types=["bf16"]).ends(0)
+    assert scene.statuses() == table(["GPU-n3-0"], ["bf16"])
 
 
 def test_a_run_outlives_the_head_and_is_resumed_on_a_new_cluster(scene, stage, tmp_path):

@@ -1,10 +1,12 @@
 import signal
 
+import psutil
 import pytest
 
 from tests.agent.harness import eventually
 from tests.faults.hosts import ADDRESS, Hosts
 from tests.faults.scene import PATIENCE_S, work
+from tests.processes import named, send
 
 pytestmark = pytest.mark.slow
 
@@ -25,17 +27,14 @@ def test_a_schedule_carries_on_after_its_cluster_is_restarted_and_misses_a_node(
                 print(head.file("output").read_text())
 
         sees("2 verified. No findings.")
-        for host in (head, *workers):
-            for running in host.processes():
-                if running.name() in ("gcs_server", "raylet"):
-                    running.kill()
+        send(signal.SIGKILL, hosts.processes(named("gcs_server", "raylet")))
         sees("the run failed")
         head.start_ray("--head", "--num-cpus=0", "--include-dashboard=False")
         workers[0].start_ray(f"--address={ADDRESS}", "--num-cpus=0", "--num-gpus=1")
         sees("1 verified, 1 missing")
         sees("lost: the node has left the cluster")
         assert "A100-SXM4-80GB" in head.file("gpus.prom").read_text()
-        (schedule,) = (each for each in head.processes() if "schedule" in each.cmdline())
+        (schedule,) = psutil.Process(process.pid).children()
         schedule.send_signal(signal.SIGTERM)
         assert process.wait(PATIENCE_S) == 0
         assert head.file("output").read_text().endswith("The schedule has stopped.\n")

@@ -2,7 +2,6 @@
 
 import os
 
-import psutil
 import pytest
 
 import fleetbench
@@ -14,9 +13,10 @@ from fleetbench.agent.selection import Selection
 from fleetbench.agent.slurm_gpus import MEASURING
 from fleetbench.schemas.skus import Catalogue
 from tests.agent.cluster.fleet import Fleet
-from tests.agent.harness import eventually, processes_with
+from tests.agent.harness import eventually
 from tests.gpu import linked_card
 from tests.gpu.card import BACKEND, CARD, IS_AMD, ON_CARD
+from tests.processes import live, named, processes_with
 
 pytestmark = [ON_CARD, pytest.mark.slow]
 IS_ASKED_FOR = "TEST_LINKS" in os.environ
@@ -36,12 +36,8 @@ def plant(fault_file):
     """Each test starts with no fault, and must leave no process that has a GPU open."""
     fault_file.write_text("")
     yield fault_file.write_text
-
-    def is_measuring(process):
-        return process.name() == MEASURING and process.status() != psutil.STATUS_ZOMBIE
-
     eventually(
-        lambda: not any(map(is_measuring, processes_with("LINKED_FAULT", str(fault_file)))), 5
+        lambda: not live(named(MEASURING), processes_with("LINKED_FAULT", str(fault_file))), 5
     )
 
 

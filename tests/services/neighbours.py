@@ -12,6 +12,7 @@ import threading
 import psutil
 
 import fleetbench
+from tests.processes import live, mentions
 from tests.services.waiting import until
 
 WORK = ("--dtype", "fp16", "--dtype", "bf16", "--shape", "64x64x64")
@@ -117,20 +118,13 @@ def statuses(store):
 
 
 def processes_of_runs(hosts):
-    found = []
-    for process in (each for host in hosts.members.values() for each in host.processes()):
-        with contextlib.suppress(psutil.Error):
-            words = " ".join(process.cmdline())
-            if any(sign in words for sign in ("fleetbench.", "ray::", "/ray/")):
-                found.append(process)
-    return found
+    return hosts.processes(mentions("fleetbench.", "ray::", "/ray/"))
 
 
 def assert_token_is_on_no_command_line(hosts):
     """Call it while a hold runs."""
-    holds = (p for p in processes_of_runs(hosts) if "fleetbench.agent.cluster.hold" in p.cmdline())
-    token = next(holds).environ()["RAY_AUTH_TOKEN"]
+    hold, *_ = hosts.processes(lambda each: "fleetbench.agent.cluster.hold" in each.cmdline())
+    token = hold.environ()["RAY_AUTH_TOKEN"]
     assert token != hosts.token
-    for process in psutil.process_iter(["cmdline"]):
-        assert token not in " ".join(process.info["cmdline"] or ())
+    assert live(mentions(token)) == []
     return token

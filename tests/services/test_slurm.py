@@ -8,6 +8,7 @@ import pytest
 import fleetbench
 from fleetbench.schedulers import scheduler_named
 from tests.faults.hosts import CHECKOUT
+from tests.processes import named
 from tests.services.slurm import IDLE, PROLOG, Slurm
 from tests.services.waiting import until
 from tests.services.walk import SMALL, reach, walk
@@ -52,11 +53,7 @@ def statuses(slurm, job):
 
 
 def assert_cleaned_up(slurm, job):
-    def rays():
-        processes = (each for host in slurm.members.values() for each in host.processes())
-        return [each for each in processes if each.name().startswith(("ray", "gcs"))]
-
-    until(lambda: not rays(), 30)
+    until(lambda: not slurm.processes(named("ray", "gcs")), 30)
     assert not any(host.file(f"fb{job}").exists() for host in slurm.members.values())
 
 
@@ -159,7 +156,7 @@ def test_a_node_stays_ours_through_silence_and_a_reboot(slurm, fleet):
     fleet.has(*names).faults |= {f"GPU-{name}-0": ("timeout", "") for name in names}
     fleet.submit(max_drained=2, **SMALL)
     fleet.faults.clear()
-    (slurmd,) = (each for each in node.processes() if each.name().startswith("slurmd"))
+    (slurmd,) = node.processes(named("slurmd"))
     slurmd.kill()
     slurm.says("scontrol", "reboot", "n4")
     until(lambda: slurm.states()["n3"].startswith("drained*") and "^" in slurm.states()["n4"])

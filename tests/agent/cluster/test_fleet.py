@@ -17,6 +17,7 @@ from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
 from tests.agent.cluster.fleet import Fleet
 from tests.agent.harness import eventually, outcomes, plan_for, run, statuses
+from tests.processes import live
 
 HAS_GPU = bool(load("cuda").discover())
 pytestmark = [
@@ -161,11 +162,7 @@ def test_the_submitter_outlives_rays_driver(executor, nodes):
     planned = plan_for(nodes, ["fp16", "bf16:fp32"], gpus=["GPU-a100-0"])
     batches = executor.execute(planned, Options(timeout_s=3000))
     first = next(filter(None, batches))
-    (driver,) = [
-        child
-        for child in psutil.Process().children()
-        if child.status() != psutil.STATUS_ZOMBIE and child.cwd() == "/"
-    ]
+    (driver,) = live(lambda child: child.cwd() == "/", psutil.Process().children())
     driver.kill()
     kept, cut_off = outcomes([first, *batches], planned).values()
     assert (kept.status, cut_off.status) == ("ok", "pending")

@@ -17,6 +17,7 @@ from fleetbench.agent.cluster.environment import check_can_be_private
 from fleetbench.agent.executor import Options
 from fleetbench.plumbing.errors import RunError
 from tests.agent.harness import eventually, outcomes, plan_for, statuses
+from tests.processes import live, named
 
 # Brings up the loopback interface of a new network namespace, then runs a command there.
 LOOPBACK_UP = """if True:
@@ -36,17 +37,6 @@ def usable(*wrapper):
 def is_loopback(text):
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
-
-
-def alive(processes):
-    found = []
-    for process in processes:
-        try:
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-        except psutil.NoSuchProcess:
-            pass
-    return found
 
 
 @pytest.mark.slow
@@ -115,10 +105,10 @@ def test_it_ends_with_a_submitter_that_is_killed(stand_in):
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as submitter:
         submitter.stdout.readline()
         started = psutil.Process(submitter.pid).children(recursive=True)
-        names = [process.name() for process in started]
+        raylets = live(named("raylet"), started)
         submitter.kill()
-    assert "raylet" in names
-    eventually(lambda: not alive(started))
+    assert raylets
+    eventually(lambda: not live(among=started))
     assert not list(Path(os.environ["RAY_TMPDIR"]).iterdir())
 
 

@@ -15,7 +15,7 @@ from fleetbench.schemas.result import Route
 from fleetbench.schemas.skus import Catalogue
 from fleetbench.schemas.suite import cases
 from tests import standin, standin_links
-from tests.agent.harness import processes_with
+from tests.processes import processes_with
 from tests.scripted import node
 from tests.scripted_links import LinkCluster
 
