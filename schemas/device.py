@@ -102,3 +102,5 @@ class Node:
     is_whole: bool = False
     """Whether it is known to have every GPU that the --expect file asks for."""
     access: Access = Access.LEASE
+    file_labels: tuple[str, ...] = ()
+    """The keys of those of its labels that an --expect file gave."""

@@ -35,13 +35,21 @@ def acceptance(
     expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
     choices = choices_of(node, sku, gpu, label)
     settings_of = functools.cache(functools.partial(_settings, store))
+    order_of = functools.cache(lambda run_id: settings.order(settings_of(run_id)))
+
+    def stored_line(row: Row) -> Mapping[str, str]:
+        """The file's columns are among the labels, beside Ray's and those of earlier files."""
+        stored, labels = settings_of(row["run_id"]), row["labels"] or {}
+        if (keys := settings.file_labels(stored, row["node"])) is None:
+            return labels if _expect_file(stored) else {}
+        is_listed = row["node"].casefold() in order_of(row["run_id"])
+        return {key: labels[key] for key in keys if is_listed and key in labels}
 
     def wanted_of(row: Row) -> Mapping[str, str]:
+        if expect is None:
+            return line_of(stored_line(row), row["sku"], catalogue)
         line = expectation.get((row["node"] or "").casefold())
-        # The file's columns are among the labels. With no file, a label `driver` is Ray's.
-        has_labels = expect is None and _expect_file(settings_of(row["run_id"]))
-        labels = line.labels if line else (has_labels and row["labels"]) or {}
-        return line_of(labels, row["sku"], catalogue)
+        return line_of(line.labels if line else {}, row["sku"], catalogue)
 
     with open_database(store, peer_by=peer_by) as database:
         sheet = acceptance_report(database, Scope(choices, run), wanted_of)

@@ -15,6 +15,7 @@ from fleetbench.aggregator.database import Database
 from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs import settings
 from fleetbench.jobs.expected_inventory import Expected
+from fleetbench.jobs.labels import Labels
 from fleetbench.jobs.request import Request
 from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import CPU, Device, Fault, Node
@@ -49,10 +50,8 @@ class Memory:
     def __init__(self, request: Request, past: Database | None) -> None:
         self._request = request
         self.known = known_devices(past) if past else []
-        self.labels: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        """Of each node."""
-        for row in self.known:
-            self.labels[row["node"]] |= row["labels"] or {}
+        settings_of = functools.cache(functools.partial(_settings, request))
+        self.labels = Labels(request.expectation, past, settings_of)
         self.asked_by_gates = _asked_by_gates(past) if past else {}
         self._model = functools.cache(self._read_model)
 
@@ -114,7 +113,8 @@ def with_vanished(
     absent, replaced = [], set()
     for row in _unlisted(found, request.options.backend, known):
         if row["node"] in departed:
-            node, fault = Node(row["node"], (), row["labels"] or {}), _NODE_GONE
+            node = memory.labels.apply(Node(row["node"], ()), sees_cluster=False)
+            fault = _NODE_GONE
         elif (row["node"], row["pci_bus_id"]) in swapped:
             continue
         elif stand_in := _take_stand_in(nameless[row["node"]], row):
@@ -128,10 +128,6 @@ def with_vanished(
     return [*(target for target in found if target.device_id not in replaced), *absent]
 
 
-def labelled(nodes: Sequence[Node], request: Request) -> list[Node]:
-    return [_labelled(node, request.expectation.get(node.name.casefold())) for node in nodes]
-
-
 def with_expected(
     targets: Sequence[Target], nodes: Sequence[Node], request: Request
 ) -> list[Target]:
@@ -139,16 +135,11 @@ def with_expected(
     here = {node.name.casefold(): node for node in nodes}
     by_node: defaultdict[str, list[Target]] = defaultdict(list)
     for target in targets:
-        name = target.node.name.casefold()
-        if name not in here:
-            node = _labelled(target.node, request.expectation.get(name))
-            target = dataclasses.replace(target, node=node)
-        by_node[name].append(target)
+        by_node[target.node.name.casefold()].append(target)
     for name, expected in request.expectation.items():
         held = by_node[name]
-        node = here.get(name) or (
-            held[0].node if held else Node(expected.node, (), expected.labels)
-        )
+        unknown = Node(expected.node, (), expected.labels, file_labels=tuple(expected.labels))
+        node = here.get(name) or (held[0].node if held else unknown)
         lacking = list(_lacking(node, held, expected, request.catalogue, has_joined=name in here))
         if lacking or any(target.device.fault for target in held):
             held += lacking
@@ -192,12 +183,6 @@ def _asked_by_gates(database: Database) -> dict[str, int]:
     return {row["node"]: row["gpus"] for row in asked}
 
 
-def _labelled(node: Node, expected: Expected | None) -> Node:
-    if not (expected and expected.labels):
-        return node
-    return dataclasses.replace(node, labels=node.labels | expected.labels)
-
-
 def _lacking(
     node: Node,
     held: Sequence[Target],
@@ -230,8 +215,7 @@ def _census(gpus: Sequence[Target]) -> str:
 
 def known_devices(database: Database) -> list[Known]:
     return database.fetch(
-        """SELECT device_id, node, sku, vendor, pci_bus_id, labels, run_id
-           FROM device_status JOIN device_labels USING (device_id)
+        """SELECT device_id, node, sku, vendor, pci_bus_id, run_id FROM device_status
            WHERE source = 'fleetbench' AND state <> 'retired' AND sku IS NOT NULL
            ORDER BY node, pci_bus_id, device_id"""
     )

@@ -49,11 +49,10 @@ def make_plan(
         if request.expectation and not own:
             raise InputError(f"the --expect file does not list this machine, {nodes[0].name}")
         request = dataclasses.replace(request, expectation=own)
-    # Neither `run` nor a worker that only reads health sees the labels that the node's tests had.
-    is_unlabelled_run = not (options.is_cluster or request.expectation)
-    if is_unlabelled_run or all(case.is_passive for case in request.cases):
-        nodes = [dataclasses.replace(n, labels=memory.labels[n.name] | n.labels) for n in nodes]
-    nodes = missing_devices.labelled(nodes, request)
+    # A worker that only reads health need not have the labels that the node's tests had.
+    only_reads = all(case.is_passive for case in request.cases)
+    sees_cluster = (executor.is_joined or bool(options.via)) and not only_reads
+    nodes = [memory.labels.apply(node, sees_cluster) for node in nodes]
     targets = planning.candidates(nodes, request.catalogue)
     remarks = []
     if released:

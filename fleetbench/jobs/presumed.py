@@ -31,12 +31,17 @@ def presumed_nodes(
         cards = [replace(memory.device(row), index=at) for at, row in enumerate(rows)]
         # Numbered from 0, so that those which are left of one run are the same in the next.
         cards += (Device(UNSEEN, at) for at in range(capacity.gpus - len(rows)))
-        # A Kubernetes node has a hundred labels, most of them its operators' own.
-        labels = {
-            label: value
-            for label, value in capacity.labels.items()
-            if "/" not in label or label.startswith("topology.") or label.casefold() in asked
-        }
-        labels = memory.labels[name] | labels
+        labels = memory.labels.from_cluster(name)
+        if capacity.labels:  # Slurm has none
+            labels = {
+                label: value
+                for label, value in capacity.labels.items()
+                if _is_of_interest(label) or label in labels or label.casefold() in asked
+            }
         nodes.append(Node(name, tuple(cards), labels, key, access=Access.HOLD))
     return nodes
+
+
+def _is_of_interest(label: str) -> bool:
+    """A Kubernetes node has a hundred labels, most of them its operators' own."""
+    return "/" not in label or label.startswith("topology.")

@@ -44,6 +44,7 @@ def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> S
             for name, expected in request.expectation.items()
             if name in planned
         },
+        "file_labels": {t.node.name: t.node.file_labels for t in plan if t.node.file_labels},
     }
 
 
@@ -53,6 +54,11 @@ def order(settings: Settings) -> Expectation:
         node.casefold(): Expected(node, [Cards(*cards) for cards in lines])
         for node, lines in settings.get("order", {}).items()
     }
+
+
+def file_labels(settings: Settings, node: str) -> Sequence[str] | None:
+    """The keys of the node's labels that an --expect file gave. Older settings do not say."""
+    return settings["file_labels"].get(node, ()) if "file_labels" in settings else None
 
 
 def models(targets: Sequence[Target]) -> Settings:

@@ -24,6 +24,8 @@ class Site(LinkCluster):
         self.scheduler = MadeUp()
         self.taken, self.counted = {}, {}
         """By node: the indices of other jobs' GPUs, and a count that differs from its cards'."""
+        self.labels = {}
+        """The scheduler's, of every node."""
         self.asks, self.running, self.preempt_after = [], {}, None
         self.successive = {}
         """The next outcomes of a card, by its id."""
@@ -85,7 +87,8 @@ class _Holds(Holder):
             free, taken = self.site.free(name), tuple(self.site.taken.get(name, ()))
             is_out = name in self.site.scheduler.out and name not in self.retests
             obstacle = "it is drained" if is_out else None
-            return Capacity(len(free) + len(taken), len(free), len(taken), "p", taken, obstacle)
+            counts = (len(free) + len(taken), len(free), len(taken))
+            return Capacity(*counts, "p", taken, obstacle, self.site.labels)
 
         return {node.name: capacity(node.name) for node in self.site.nodes}
 

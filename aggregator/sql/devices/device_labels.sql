@@ -14,4 +14,5 @@ wanted AS MATERIALIZED (
     SELECT device_id, series_id, place, measured_at FROM last_seen
     ANTI JOIN before_gates USING (device_id)
 )
-SELECT wanted.device_id, labels FROM results_at('wanted') JOIN wanted USING (series_id, place);
+SELECT wanted.device_id, labels, run_id AS labels_run_id, place AS labels_place
+FROM results_at('wanted') JOIN wanted USING (series_id, place);
