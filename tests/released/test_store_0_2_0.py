@@ -76,3 +76,10 @@ def test_its_unfinished_run_resumes(cluster):
     cluster.has(l1="H100,H100")
     assert cluster.submit(resume="cut-off").ok
     assert cluster.measured == [("GPU-l1-1", "bf16")]
+
+
+def test_its_nodes_keep_the_labels_of_its_file_through_a_new_run(cluster):
+    cluster.has(n1="A100,A100", n5="A100,A100")
+    cluster.submit()
+    racks = "SELECT DISTINCT node, labels['rack'] FROM devices WHERE node LIKE 'n%' ORDER BY ALL"
+    assert values(racks) == [("n1", "r1"), ("n2", "r1"), ("n3", "r2"), ("n4", "r2"), ("n5", "r2")]
