@@ -5,12 +5,14 @@ import signal
 import psutil
 import pytest
 
+from tests.agent.harness import eventually
 from tests.processes import live, mentions, named, send
 
 
 @pytest.fixture
 def sleepers():
     started = [psutil.Popen(["sleep", "600"]) for _ in range(2)]
+    eventually(lambda: live(mentions("600"), started) == started)  # exec names them a moment later
     yield started
     for process in started:
         send(signal.SIGKILL, [process])

@@ -59,7 +59,8 @@ def test_findings_are_grouped_by_reason_with_wrong_results_first(tmp_path):
 def test_a_damaged_file_is_a_finding(tmp_path):
     record(tmp_path, (gpu(), ok(250.0)))
     (tmp_path / "results" / "stray.parquet").write_bytes(b"not Parquet")
-    found = judge(tmp_path)
+    with pytest.warns(UserWarning, match="stray.parquet: it is not readable"):
+        found = judge(tmp_path)
     assert (found.ok, found.coverage[0]["verified"], len(found.damaged)) == (False, 1, 1)
 
 
