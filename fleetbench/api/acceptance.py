@@ -1,6 +1,5 @@
 """`report acceptance`."""
 
-import contextlib
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,12 +8,10 @@ from pathlib import Path
 from fleetbench.aggregator.reports.acceptance import Acceptance, Row, acceptance_report
 from fleetbench.aggregator.scope import Scope
 from fleetbench.aggregator.store.files import open_store
-from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.api.reports import choices_of, open_database
 from fleetbench.jobs import settings
 from fleetbench.jobs.expected_inventory import line_of, read_expectation
 from fleetbench.jobs.order import hold_against, summary_of
-from fleetbench.plumbing.errors import RunError
 from fleetbench.plumbing.names import Location, Names
 from fleetbench.schemas.skus import load_catalogue
 
@@ -34,7 +31,7 @@ def acceptance(
     catalogue = load_catalogue(None)
     expectation = {} if expect is None else read_expectation(Path(expect).expanduser(), catalogue)
     choices = choices_of(node, sku, gpu, label)
-    settings_of = functools.cache(functools.partial(_settings, store))
+    settings_of = settings.reader(open_store(store))
     order_of = functools.cache(lambda run_id: settings.order(settings_of(run_id)))
 
     def stored_line(row: Row) -> Mapping[str, str]:
@@ -61,12 +58,6 @@ def acceptance(
     # A run that had the file has rows of its own for the GPUs that were not there.
     hold_against(sheet, order, catalogue, adds_lacking=expect is not None and not choices.flags)
     return replace(sheet, order=summary_of(files, order) if files else None)
-
-
-def _settings(store: Location | None, run_id: str) -> settings.Settings:
-    with contextlib.suppress(RunError):  # an import has none
-        return read_settings(open_store(store), run_id)
-    return {}
 
 
 def _expect_file(stored: settings.Settings) -> str | None:

@@ -3,7 +3,6 @@
 Each becomes a target with a fault, so that it is chosen, planned and counted as any other.
 """
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -12,12 +11,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from fleetbench.aggregator.database import Database
-from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs import settings
 from fleetbench.jobs.expected_inventory import Expected
 from fleetbench.jobs.labels import Labels
 from fleetbench.jobs.request import Request
-from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas.device import CPU, Device, Fault, Node
 from fleetbench.schemas.plan import Target
 from fleetbench.schemas.result import ReasonCode, Status
@@ -48,10 +45,9 @@ class Memory:
     """What the store knows of the fleet's cards. It is read at once, and outlasts the database."""
 
     def __init__(self, request: Request, past: Database | None) -> None:
-        self._request = request
+        self.settings_of = settings.reader(request.store)
         self.known = known_devices(past) if past else []
-        settings_of = functools.cache(functools.partial(_settings, request))
-        self.labels = Labels(request.expectation, past, settings_of)
+        self.labels = Labels(request.expectation, past, self.settings_of)
         self.asked_by_gates = _asked_by_gates(past) if past else {}
         self._model = functools.cache(self._read_model)
 
@@ -71,8 +67,8 @@ class Memory:
         )
 
     def _read_model(self, run_id: str, sku: str) -> Device | None:
-        stored = (_settings(self._request, run_id, subject) for subject in (None, sku))
-        return next(filter(None, (settings.device(each, sku) for each in stored)), None)
+        planned = settings.device(self.settings_of(run_id), sku)
+        return planned or settings.device(self.settings_of(run_id, sku), sku)
 
 
 def on_one_node(
@@ -277,7 +273,7 @@ def departed_nodes(
     return {
         name
         for run in runs
-        if here & {*run["company"], *_settings(request, run["run_id"]).get("nodes", ())}
+        if here & {*run["company"], *memory.settings_of(run["run_id"]).get("nodes", ())}
         for name in run["nodes"]
     }
 
@@ -288,9 +284,3 @@ def _take_stand_in(nameless: list[Target], row: Known) -> Target | None:
             if target.device.pci_bus_id == address:
                 return nameless.pop(place)
     return None
-
-
-def _settings(request: Request, run_id: str, subject: str | None = None) -> settings.Settings:
-    with contextlib.suppress(RunError):  # the report names a damaged file
-        return read_settings(request.store, run_id, subject)
-    return {}

@@ -1,15 +1,20 @@
 """A run's settings.json: what is needed to resume the run, or to plan for a device it measured."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import fleetbench
+from fleetbench.aggregator.store.files import Store
+from fleetbench.aggregator.store.writer import read_settings
 from fleetbench.jobs.expected_inventory import Cards, Expectation, Expected
 from fleetbench.jobs.request import Request
 from fleetbench.kernels.kernel import Tuning
 from fleetbench.kernels.tuning import format_tuning, parse_tuning, read_tuning
+from fleetbench.plumbing.errors import RunError
 from fleetbench.schemas import ops
 from fleetbench.schemas.device import Device, Node
 from fleetbench.schemas.dtypes import DType, Pipe
@@ -46,6 +51,18 @@ def record(request: Request, where: str, nodes: Sequence[Node], plan: Plan) -> S
         },
         "file_labels": {t.node.name: t.node.file_labels for t in plan if t.node.file_labels},
     }
+
+
+def reader(store: Store) -> Callable[..., Settings]:
+    """Gives a run's settings, or those that it added for a SKU, and reads each file once."""
+
+    @functools.cache
+    def read(run_id: str, subject: str | None = None) -> Settings:
+        with contextlib.suppress(RunError):  # an import has none, and reports name a damaged file
+            return read_settings(store, run_id, subject)
+        return {}
+
+    return read
 
 
 def order(settings: Settings) -> Expectation:
