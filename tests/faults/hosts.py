@@ -113,7 +113,7 @@ class Hosts:
         return host
 
     def processes(self, condition):
-        return [each for host in self.members.values() for each in host.processes(condition)]
+        return _processes_on(self.members.values(), condition)
 
     def _variables(self):
         foreign = ("RAY_", "FLEETBENCH_", "STANDIN_", "CUDA_VISIBLE", "PYTEST_")
@@ -146,7 +146,7 @@ class Host:
         self._hosts, self._process = hosts, process
         (first,) = psutil.Process(process.pid).children()
         self.pid = first.pid
-        self._namespace = Path(f"/proc/{self.pid}/ns/pid").readlink()
+        self.namespace = _namespace_of(first)
 
     def start(self, command, variables=(), **options):
         """Begins a command there. The process that is returned is its parent."""
@@ -196,11 +196,19 @@ class Host:
         self.file("faults.new").replace(self.file("faults"))
 
     def processes(self, condition):
-        here = live(lambda each: Path(f"/proc/{each.pid}/ns/pid").readlink() == self._namespace)
-        return live(condition, here)
+        return _processes_on([self], condition)
 
     def kill(self):
         """As a power cut: the kernel kills every process of a namespace with its first."""
         if self._hosts.members.pop(self.name, None):
             os.kill(self.pid, signal.SIGKILL)
             self._process.communicate()
+
+
+def _namespace_of(process):
+    return Path(f"/proc/{process.pid}/ns/pid").readlink()
+
+
+def _processes_on(hosts, condition):
+    namespaces = {host.namespace for host in hosts}
+    return live(lambda process: _namespace_of(process) in namespaces and condition(process))
